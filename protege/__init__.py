@@ -3,7 +3,7 @@
 docs/api.md lists what is public. Everything else is private, and may change.
 """
 
-from protege import gateway, signals
+from protege import gateway, knowledge, signals
 from protege.blueprints.accounts import OperatorAccounts
 from protege.blueprints.common.roles import Operator
 from protege.context import Context
@@ -39,6 +39,7 @@ __all__ = [
     "TracedTurn",
     "UnknownPersona",
     "gateway",
+    "knowledge",
     "signals",
     "tool",
 ]

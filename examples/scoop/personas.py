@@ -5,6 +5,7 @@ from examples.scoop.tools import check_stock, issue_refund, lookup_order
 from protege import Context, Persona, Resolver
 from protege.providers import PromptMessage
 from protege.resolvers import (
+    KnowledgeResolver,
     LoadRecordResolver,
     LoadTextResolver,
     MemoryResolver,
@@ -18,8 +19,10 @@ from protege.tools import (
     no_reply,
     read_attachment,
     remember,
+    search_knowledge,
     search_mail,
     send_email,
+    tag_thread,
 )
 
 RECENT_ORDERS = 5
@@ -56,7 +59,9 @@ class CustomerServicePersona(Persona):
         follow_up,
         remember,
         forget,
+        search_knowledge,
         search_mail,
+        tag_thread,
     ]
     # What all customers share comes first, since providers cache the start of a prompt.
     message_resolvers = [
@@ -67,6 +72,7 @@ class CustomerServicePersona(Persona):
         CustomerContextResolver(),
         MemoryResolver(),
         ThreadHistoryResolver(limit=20),
+        KnowledgeResolver(),
     ]
 
 

@@ -1,5 +1,6 @@
 """Sample data for the first start: customers, orders, two personas and two operators."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -40,13 +41,19 @@ FLAVORS = [
 ]
 
 
-def seed(agents: Protege, operators: OperatorAccounts) -> str:
-    """Migrate the shop's tables, fill them if they are empty, and return how to sign in."""
+def seed(
+    agents: Protege, operators: OperatorAccounts, *, if_new: Callable[[], None] | None = None
+) -> str:
+    """Migrate the shop's tables, fill them if they are empty, and return how to sign in.
+
+    `if_new` is called once, after the shop and its first accounts have been created.
+    """
     flask_migrate.upgrade()
     password_file = Path(current_app.instance_path) / "first_password"
     responder_file = password_file.with_name("responder_password")
     if not Flavor.all():
-        if not operators.exists():  # only with a new shop, so that a removed account stays removed
+        # Only a new shop gets accounts, so that a removed one stays removed.
+        if has_no_team := not operators.exists():
             operators.add(OPERATOR, secret(password_file, size=12))
             operators.add(
                 RESPONDER, secret(responder_file, size=12), role="responder", name="Robin"
@@ -54,6 +61,8 @@ def seed(agents: Protege, operators: OperatorAccounts) -> str:
         _fill_shop()
         _create_personas(agents)
         db.session.commit()
+        if if_new and has_no_team:
+            if_new()
 
     lines = [_how_to_sign_in(operators, password_file)]
     if operators.exists(RESPONDER) and responder_file.exists():

@@ -13,6 +13,7 @@ from flask.helpers import get_load_dotenv
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 MIGRATIONS = str(HERE / "migrations")
+STAND_IN = "stand-in"  # the name of the offline model
 
 _STAND_IN_NOTICE = (
     "An offline stand-in is answering by keywords. "
@@ -46,6 +47,8 @@ def configured_app() -> Flask:
         PROTEGE_REDIS_URL=given.get("REDIS_URL"),
         PROTEGE_STAFF="*@thescoop.example",
         PROTEGE_TRACING=True,
+        PROTEGE_PRICES={STAND_IN: {"input": 3, "output": 15}},  # made up, for the reports
+        SAMPLE_HISTORY=given.get("SAMPLE_HISTORY", "1").lower() not in ("0", "false", "no"),
     )
     if (HERE / "static/vendor/htmx.min.js").exists():  # `make assets` has been run
         app.config["PROTEGE_ASSETS_URL"] = "/static/vendor"

@@ -7,12 +7,14 @@ import json
 import re
 import time
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
+from examples.scoop import stand_in_reading as reading
+from examples.scoop.settings import STAND_IN
 from protege.providers import ModelRequest, ToolCall, Turn
 
 # A plan is a generator. It yields each tool call, receives the result, and returns a final text.
@@ -24,6 +26,8 @@ _ORDER_NUMBER = r"(?i)\bSCP-\d+"
 _ADDRESS = r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
 _ORDER = r"\b(SCP-\d|orders?\b|delivery)"
 _SPOILED = r"\b(melt|damaged|spoil|leak|refund)"
+_OWN_ORDER = r"\b(SCP-\d|(where|status|track|happened).*\b(order|delivery)\b)"
+_STOCK_WORDS = "stock flavor flavour menu tub back available sell left today price mango sorbet"
 _A_PERSON = r"\b(a human|real person|manager)\b"
 _STOCK = r"\b(stock|flavou?rs?|menu|tubs?|back yet|available|do you (have|sell))\b"
 
@@ -32,6 +36,8 @@ class StandIn:
     """A `protege.providers.Provider`. It keeps no state: each turn replays the plan so far."""
 
     def complete(self, request: ModelRequest, on_text: Callable[[str], object]) -> Turn:
+        if not request.tools:  # Protege asks for an article from an operator's answer
+            return Turn(text=reading.proposal(request.messages[-1].content), model=STAND_IN)
         if not any(_CLOSING_TURN.match(one.content) for one in request.messages):
             # No mail, so this is `flask protege doctor`, which asks for a call of its first tool.
             return Turn(calls=[ToolCall(name=request.tools[0].name, arguments="{}")])
@@ -46,7 +52,7 @@ class StandIn:
         for word in re.findall(r"\S+\s*", turn.text):
             on_text(word)
             time.sleep(_SECONDS_A_WORD)
-        return turn
+        return replace(turn, model=STAND_IN)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,8 @@ class Task:
     words: str  # the sender's own, without what they quote
     files: list[str]
     briefing: str
-    tools: set[str]
+    articles: list[reading.Article]  # those that Protege found for this mail
+    tools: dict[str, str]  # the JSON Schema of each, by name
 
     @property
     def expects_reply(self) -> bool:
@@ -84,7 +91,8 @@ def _read(request: ModelRequest) -> tuple[Task, list[str]]:
         words="\n".join(map(_own_words, mails)),
         files=[file for one in mails for file in re.findall(r"(?m)^File (#\d+):", one["headers"])],
         briefing="\n".join(one.content for one in messages[:start] if one.role == "system"),
-        tools={tool.name for tool in request.tools},
+        articles=[found for one in messages[:start] for found in reading.articles_in(one.content)],
+        tools={tool.name: json.dumps(tool.parameters) for tool in request.tools},
     )
     return task, [one.content for one in messages[start:] if one.role == "tool"]
 
@@ -111,7 +119,11 @@ def _plan(task: Task) -> Plan:
     if task.origin.startswith("No reply has come"):
         return (yield from _send(task, "I have not heard back. Is there anything more I can do?"))
     if "hand_off" in task.tools and task.origin.startswith("New mail") and task.mentions(_A_PERSON):
-        return (yield from _hand_off(task))
+        return (yield from _hand_off(task, "asked_for_a_person", "They ask for a person."))
+    if _is_for_the_help_centre(task):
+        if answer := reading.answer(task.words, task.articles):
+            return (yield from _send(task, answer))
+        return (yield from _hand_off(task, "missing_information", "No article answers this."))
     if "lookup_order" in task.tools and task.mentions(f"{_ORDER}|{_SPOILED}"):
         return (yield from _help_with_order(task))
     if "check_stock" in task.tools:
@@ -132,9 +144,21 @@ def _plan(task: Task) -> Plan:
     return (yield from _send(task, body))
 
 
-def _hand_off(task: Task) -> Plan:
-    why = {"reason": "They ask for a person.", "summary": "I have done nothing about this mail."}
-    result = yield _call("They want a person.", "hand_off", **why)
+def _is_for_the_help_centre(task: Task) -> bool:
+    """Return whether the shop has articles, and a customer asks what its other tools cannot say."""
+    # Protege offers `search_knowledge` only while there are articles.
+    if not (
+        {"search_knowledge", "hand_off"} <= task.tools.keys() and task.origin.startswith("New")
+    ):
+        return False
+    topics = reading.topics(reading.question_in(task.words))
+    is_about_stock = topics <= reading.topics(f"{_STOCK_WORDS} {' '.join(_flavors(task))}")
+    return not (is_about_stock or task.mentions(f"{_OWN_ORDER}|{_SPOILED}"))
+
+
+def _hand_off(task: Task, category: str, reason: str) -> Plan:
+    why = {"reason": reason, "summary": "I have done nothing about this mail."}
+    result = yield _call("This needs a person.", "hand_off", category=category, **why)
     if _failed(result):
         return (yield from _send(task, "I can't reach a person just now. Please write again."))
     return (yield from _send(task, "I have passed this on. A person will answer you."))
@@ -142,6 +166,8 @@ def _hand_off(task: Task) -> Plan:
 
 def _help_with_order(task: Task) -> Plan:
     number = _first(_ORDER_NUMBER, task.words) or _first(r"Recent orders: (SCP-\d+)", task.briefing)
+    if '"delivery"' in task.tools.get("tag_thread", ""):  # only if the team has this tag
+        yield _call("This is about a delivery.", "tag_thread", tags=["delivery"])
     for file in task.files:
         yield _call("There is a file. I'll open it.", "read_attachment", file=file)
     result = None
@@ -229,6 +255,10 @@ def _send(task: Task, body: str, *, name: str = "", **heading: Any) -> Plan:
 
 def _menu(task: Task) -> list[str]:
     return re.findall(r'"name":"(\w+)', task.briefing)
+
+
+def _flavors(task: Task) -> list[str]:
+    return re.findall(r'"name":"([^"]+)', task.briefing)
 
 
 def _call(words: str, tool: str, /, **arguments: object) -> Turn:

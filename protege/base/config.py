@@ -5,7 +5,7 @@ import re
 from base64 import b64decode
 from collections.abc import Mapping
 from difflib import get_close_matches
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
@@ -25,7 +25,9 @@ from pydantic import (
 from protege.base import addresses
 from protege.base.config_types import Count, WebUrl, checked_key, remedy_for, url
 from protege.base.imap_config import Address, MailboxAddress, Mailboxes
+from protege.base.price_config import Prices
 from protege.base.provider_config import (
+    DEFAULT,
     ApiKey,
     ApiName,
     ContextWindow,
@@ -57,6 +59,16 @@ def _dns_server(value: object) -> tuple[str, int]:
         return str(ip_address(where.hostname or "")), where.port or 53
     except ValueError:
         raise ValueError("Give an IP address and a port, as 127.0.0.1:53 or [::1]:53.") from None
+
+
+def _host_or_network(text: str) -> str:
+    """Return a host's name in lower case, or a network with its prefix length."""
+    try:
+        return str(ip_network(text.strip("[]"), strict=False))
+    except ValueError:
+        if re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*", name := text.lower().rstrip(".")):
+            return name
+    raise ValueError("Give host names or networks with no port, as wiki.corp.example, 10.1.0.0/16.")
 
 
 def _trusted_servers(value: object) -> dict[str, str]:
@@ -96,6 +108,9 @@ def _public_key(text: str) -> str:
 
 RedisUrl = Annotated[str, url("redis://", "rediss://", "unix://", like="redis://localhost:6379/0")]
 Addresses = Annotated[list[Address], BeforeValidator(_split_list)]
+Hosts = Annotated[
+    list[Annotated[str, AfterValidator(_host_or_network)]], BeforeValidator(_split_list)
+]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Secret = Annotated[Annotated[str, AfterValidator(_secret)] | None, Field(repr=False)]
 Patterns = Annotated[list[str], BeforeValidator(_patterns)]
@@ -143,6 +158,9 @@ class Settings(_Section):
     multimodal: bool = True
     context_window: ContextWindow | None = None
     providers: Providers = {}
+    embedding_model: str | None = None
+    embedding_provider: Annotated[str, AfterValidator(str.lower)] = DEFAULT
+    prices: Prices = {}
     model_timeout: Seconds = 300
     max_turns: Count = 20
     tracing: bool = False
@@ -162,6 +180,7 @@ class Settings(_Section):
     mailboxes: Mailboxes = []
     storage_url: str | None = None
     dns_server: Annotated[tuple[str, int], BeforeValidator(_dns_server)] | None = None
+    private_hosts: Hosts = []
 
     webhook_token: Secret = None
     postmark_password: Secret = None
@@ -189,6 +208,24 @@ class Settings(_Section):
         if self.api not in _OPENAI_APIS and "model" not in self.model_fields_set:
             raise ValueError(f"PROTEGE_API is {self.api}. Set PROTEGE_MODEL to one of its models.")
         return self
+
+    @model_validator(mode="after")
+    def _has_an_embeddings_endpoint(self) -> Self:
+        name = self.embedding_provider
+        if name not in (DEFAULT, *self.providers):
+            raise ValueError("PROTEGE_EMBEDDING_PROVIDER is wrong. Name one of PROTEGE_PROVIDERS.")
+        if self.embedding_model and self.embedder.api not in _OPENAI_APIS:
+            raise ValueError(
+                f"PROTEGE_EMBEDDING_MODEL needs a server with OpenAI's API, but the provider "
+                f"{name} uses {self.embedder.api}. Add such a server to PROTEGE_PROVIDERS, and "
+                "name it in PROTEGE_EMBEDDING_PROVIDER."
+            )
+        return self
+
+    @property
+    def embedder(self) -> ProviderSettings:
+        """The provider whose embeddings endpoint is used."""
+        return self.providers.get(self.embedding_provider) or self.default_provider()
 
     def default_provider(self, own: object = None) -> ProviderSettings:
         """Return the provider that the top-level settings describe, or the host's `own` one."""

@@ -13,17 +13,22 @@ from protege.base.config_types import StrictModel, WebUrl, checked_key
 DEFAULT = "default"  # the name of the provider that the top-level settings describe
 
 _RESERVED_PARAMETERS = ("model", "messages", "input", "tools", "stream", "n", "api_key")
+_HOSTS = {
+    "anthropic": "api.anthropic.com",
+    "gemini": "generativelanguage.googleapis.com",
+    "bedrock": "bedrock-runtime.us-east-1.amazonaws.com",  # genai-prices has one list for AWS
+}
 
 
 def parse_model_settings(value: object) -> dict[str, Any]:
     """Return extra parameters for model requests, from a mapping or from JSON text."""
-    settings = _mapping(value, 'Write a JSON object, such as {"temperature": 0.2}.')
+    settings = parse_mapping(value, 'Write a JSON object, such as {"temperature": 0.2}.')
     if reserved := [name for name in _RESERVED_PARAMETERS if name in settings]:
         raise ValueError(f"Remove “{reserved[0]}”: Protege sets it.")
     return settings
 
 
-def _mapping(value: object, remedy: str) -> dict[str, Any]:
+def parse_mapping(value: object, remedy: str) -> dict[str, Any]:
     try:
         value = json.loads(value) if isinstance(value, str) else value
     except json.JSONDecodeError as error:
@@ -75,6 +80,16 @@ class ProviderSettings(StrictModel):
         return f".{host}".endswith(".api.openai.com")  # each region has a subdomain
 
     @property
+    def billing_host(self) -> str:
+        """The host that says whose list prices apply. It is "" for the app's own server or code."""
+        if self.provider is not None:
+            return ""
+        if self.base_url:
+            url = urlsplit(self.base_url)
+            return (url.hostname or "") if url.scheme == "https" else ""
+        return _HOSTS.get(self.chosen_api, "api.openai.com")
+
+    @property
     def chosen_api(self) -> Api:
         return self.api or ("responses" if self.is_openai_itself else "chat")
 
@@ -82,7 +97,7 @@ class ProviderSettings(StrictModel):
 def _providers(value: object) -> dict[str, ProviderSettings]:
     remedy = 'Give a dict by name: {"local": {"base_url": "...", "model": "..."}}.'
     found: dict[str, ProviderSettings] = {}
-    for given_name, keys in _mapping(value, remedy).items():
+    for given_name, keys in parse_mapping(value, remedy).items():
         name = str(given_name).strip().lower()
         if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,39}", name):
             raise ValueError("One name is invalid. Use up to 40 letters, digits, - or _.")

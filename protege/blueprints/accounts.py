@@ -18,6 +18,7 @@ from protege.blueprints.common import roles
 from protege.db import transactions
 from protege.db.transactions import commit_and_release, session, transaction
 from protege.errors import ConfigurationError, InvalidInput
+from protege.inbox import team
 from protege.inbox.composer import MAX_NAME_LENGTH
 from protege.models import Account, Role, SignIn, SignInAttempt, now
 
@@ -92,6 +93,7 @@ def add(email: str, password: str, *, role: str, name: str) -> Account:
             field="email",
         )
     session().add(operator)
+    _record_on_team(operator)
     return operator
 
 
@@ -100,13 +102,16 @@ def set_role(email: str, role: str) -> Account:
     new_role = roles.parse(role)
     operator = _lock_existing(_address(email), "Nothing was changed. Check the address.")
     operator.role = new_role
+    _record_on_team(operator)
     return operator
 
 
 def rename(email: str, name: str) -> None:
     """Change an operator's name, in the caller's transaction."""
     new_name = _name(name)
-    _lock_existing(_address(email), "Nothing was changed. Check the address.").name = new_name
+    operator = _lock_existing(_address(email), "Nothing was changed. Check the address.")
+    operator.name = new_name
+    _record_on_team(operator)
 
 
 def has_an_admin() -> bool:
@@ -134,9 +139,10 @@ def reset_password(email: str, password: str) -> Account:
 
 
 def remove(email: str) -> Account:
-    """Remove an operator and sign them out everywhere, in the caller's transaction."""
+    """Remove an operator from the accounts and the team, in the caller's transaction."""
     operator = _lock_existing(_address(email), "Nothing was removed. Check the address.")
     _sign_out_everywhere(operator)
+    team.remove(operator.email)
     session().delete(operator)
     return operator
 
@@ -160,6 +166,7 @@ def sign_in(email: str, password: str, *, client: str) -> None:
             raise wrong  # the account was reset or removed while the password was checked
         session().execute(delete(SignInAttempt).filter_by(email=address, client=client))
         _delete_old_sign_ins(operator)
+        _record_on_team(operator)  # an erasure of their address takes them off it
         secret = token_urlsafe(32)
         session().add(SignIn(digest=_digest(secret), operator_token=operator.token))
     operator.secret = secret
@@ -190,6 +197,10 @@ def _end_sign_in(app: Flask, user: object) -> None:
     if isinstance(user, Account):
         with transaction():
             session().execute(delete(SignIn).filter_by(digest=_digest(user.secret)))
+
+
+def _record_on_team(operator: Account) -> None:
+    team.record(operator.email, name=operator.name, role=operator.role)
 
 
 def _delete_old_sign_ins(operator: Account) -> None:

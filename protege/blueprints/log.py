@@ -16,6 +16,7 @@ from protege.db.search import containing
 from protege.db.transactions import session
 from protege.models import Arrival, Change, Domain, Memory, Message, Run, Thread, Trace
 from protege.models.persona import PersonaRecord, Responsibility
+from protege.models.saved_reply import SavedReply
 
 area = Area("Log", section="Review")
 
@@ -28,6 +29,7 @@ _PAGES: dict[str, type[Row]] = {
     "persona": PersonaRecord,
     "responsibility": Responsibility,
     "run": Run,
+    "saved_reply": SavedReply,
     "thread": Thread,
     "trace": Trace,
 }
@@ -62,6 +64,6 @@ def _links(changes: Sequence[Change]) -> dict[tuple[str, int], tuple[str, str]]:
     links = {}
     for name, row_id in session().execute(union_all(*still_there)):
         values: dict[str, Any] = {f"{name}_id": row_id}
-        link = f"{name.capitalize()} {row_id}", url_for(f".{name}", **values)
+        link = f"{name.replace('_', ' ').capitalize()} {row_id}", url_for(f".{name}", **values)
         links[_PAGES[name].__tablename__, row_id] = link
     return links

@@ -67,11 +67,15 @@ def memory(found: Memory) -> ResponseReturnValue:
 
 @area.post("/memories/<int:memory_id>/delete")
 def delete_memory(found: Memory) -> ResponseReturnValue:
+    memory_id = found.id
     name, the_rest = _name(found), url_for(".memories", correspondent=found.correspondent)
     with audit.flashing_errors():
+        lock_memory(found)
+        MemoryForm({}).refuse_deleting_if_changed({"fact": found.text})
         delete(found)
         audit.commit(f"Deleted {name}.")
-    return redirect(the_rest, 303)
+    is_kept = session().get(Memory, memory_id)
+    return redirect(url_for(".memory", memory_id=memory_id) if is_kept else the_rest, 303)
 
 
 def _name(found: Memory) -> str:

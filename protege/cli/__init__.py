@@ -6,6 +6,7 @@ from flask.cli import with_appcontext
 from protege.cli.dev import dev
 from protege.cli.doctor.command import doctor
 from protege.cli.generate import generate
+from protege.cli.knowledge import knowledge
 from protege.cli.operators import operators
 from protege.cli.personas import personas
 from protege.cli.privacy import personal_data, prune
@@ -22,5 +23,5 @@ def commands() -> None:
 
 for command in (dev, smtp, worker, upgrade, doctor, generate, rehearse, prune):
     commands.add_command(command)
-for group in (operators, personal_data, personas, traces):
+for group in (knowledge, operators, personal_data, personas, traces):
     commands.add_command(group)

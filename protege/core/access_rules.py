@@ -1,7 +1,13 @@
-"""The allow and deny rules, of the app and of each persona, that decide who may write."""
+"""Who may write: the allow and deny rules of the app and of each persona, and operators' blocks."""
+
+from sqlalchemy import bindparam, select
 
 from protege.base import addresses, state
-from protege.models import Decision, Gate, PersonaRecord, Verification
+from protege.db.transactions import lock, session
+from protege.errors import InvalidInput
+from protege.models import BlockedSender, Decision, Gate, PersonaRecord, Verification
+
+_BLOCK = select(BlockedSender).where(BlockedSender.address.in_(bindparam("spellings"))).limit(1)
 
 
 def decide(
@@ -48,3 +54,37 @@ def reason_to_deny(persona: PersonaRecord, *senders: str | None) -> str | None:
             if rule := addresses.first_match(sender, deny):
                 return f"Denied by {whose} rule {rule}."
     return None
+
+
+def block_of(correspondent: str) -> BlockedSender | None:
+    """Return the block on an address, or on that address without its plus-tag.
+
+    Unlike a deny rule, a block never matches From alone, which a form's visitors all share.
+    """
+    spellings = [correspondent, addresses.mailbox(correspondent)]
+    return session().scalar(_BLOCK, {"spellings": spellings})
+
+
+def reason_blocked(correspondent: str) -> str | None:
+    """Return why new mail from this address is dropped, or None if it is not blocked."""
+    return "An operator has blocked this sender." if block_of(correspondent) else None
+
+
+def block(address: str, *, by: str) -> BlockedSender:
+    """Block one address for every persona, in the caller's transaction."""
+    lock(BlockedSender.__tablename__)
+    if block_of(address):
+        raise InvalidInput(f"{address} is blocked already.")
+    session().add(added := BlockedSender(address=address, operator=by))
+    session().flush()
+    return added
+
+
+def unblock(block_id: int) -> str:
+    """Remove a block in the caller's transaction, and return its address."""
+    lock(BlockedSender.__tablename__)
+    found = session().get(BlockedSender, block_id) if block_id < 2**63 else None
+    if found is None:
+        raise InvalidInput("This sender has been unblocked already.")
+    session().delete(found)
+    return found.address

@@ -64,6 +64,20 @@ def stranger(run: Run, recipients: Sequence[str]) -> str:
     )
 
 
+def internal_text_held(run: Run) -> str:
+    return (
+        f"{run.persona.name} has read an internal article, or mail that may repeat one, so mail "
+        "to people outside the company needs approval. Check that it gives nothing internal away."
+    )
+
+
+def internal_text_not_noted() -> str:
+    return (
+        "Nothing was noted. This run has read an internal article, and a note could repeat it to "
+        "someone outside the company. Go on without the note."
+    )
+
+
 def no_reply_address(recipients: Sequence[str]) -> str:
     return (
         "Mail to a no-reply address needs approval, because nobody is likely to read it: "

@@ -7,7 +7,7 @@ docs/security.md gives the rules, and `visibility` decides what a run may read.
 
 import mimetypes
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,7 +15,7 @@ from sqlalchemy import bindparam, exists, func, select
 
 from protege.base import addresses
 from protege.base.text import one_line
-from protege.core import explanations
+from protege.core import explanations, staff
 from protege.db.statements import execute, update_now
 from protege.db.transactions import session, transaction
 from protege.errors import InvalidInput
@@ -161,8 +161,11 @@ HOST = Principal(trusted=True)  # a responsibility, or an operator on an interna
 # A run is only as trusted as the least trusted text that it has read.
 
 
-def commit_prompt_taint(run: Run, messages: Iterable[Message], replayed: Iterable[Run]) -> None:
+def commit_prompt_taint(run: Run, messages: Sequence[Message], replayed: Sequence[Run]) -> None:
     """Taint the run by the messages and earlier runs that its prompt may contain."""
+    read: list[Message | Run] = [run.message, *messages, *replayed]
+    if any(one.has_internal_text for one in read):
+        commit_internal_text(run)
     # This cause comes first, because it also made the earlier run's own mail unverified.
     if any(earlier.doubt is Taint.OUTSIDE_TEXT for earlier in replayed):
         _commit_taint(run, Taint.OUTSIDE_TEXT)
@@ -172,8 +175,10 @@ def commit_prompt_taint(run: Run, messages: Iterable[Message], replayed: Iterabl
         _commit_taint(run, Taint.OUTSIDE_TEXT)
 
 
-def commit_search_taint(run: Run, found: Iterable[Message]) -> None:
+def commit_search_taint(run: Run, found: Sequence[Message]) -> None:
     """Taint a trusted run if its search found any text that the host did not write."""
+    if any(one.has_internal_text for one in found):
+        commit_internal_text(run)
     if Principal.of_run(run).trusted and not all(Principal.of(one).trusted for one in found):
         _commit_taint(run, Taint.OUTSIDE_TEXT)
 
@@ -233,6 +238,38 @@ def may_join_by_subject(sender: Principal, thread: Thread) -> bool:
     if all(one.verified for one in writers) and any(one.follow_up_at for one in thread.lineage()):
         return False
     return not any(map(sender.may_be_forging, writers))
+
+
+# Internal text leaves the company only with an operator's approval.
+
+
+def commit_internal_text(run: Run) -> None:
+    """Mark a run that is about to read an internal article, or words that may repeat one."""
+    if not run.has_internal_text:
+        with transaction():
+            update_now(run, has_internal_text=True)
+
+
+def pass_on_internal_text(
+    source: Run | Message | None, message: Message, outsiders: Sequence[str] = ()
+) -> None:
+    """Give a new message the mark of the run or mail that it comes from.
+
+    Mail to anyone but staff is not marked, because an operator has approved its release.
+    """
+    if source and source.has_internal_text and staff.are_all(outsiders):
+        message.has_internal_text = True
+
+
+def reason_to_hold_internal_text(run: Run, outsiders: Sequence[str]) -> str | None:
+    if run.has_internal_text and not staff.are_all(outsiders):
+        return explanations.internal_text_held(run)
+    return None
+
+
+def reason_to_refuse_memory(run: Run) -> str | None:
+    """Return why the run may not write a memory, which its subject's runs would read."""
+    return explanations.internal_text_not_noted() if run.has_internal_text else None
 
 
 # A tool with side effects needs a verified principal, or an operator's approval.

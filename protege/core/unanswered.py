@@ -17,6 +17,7 @@ from protege.db.indexes import Unindexed
 from protege.db.statements import ago, update_now
 from protege.db.transactions import session, transaction
 from protege.models import Approval, ApprovalState, Arrival, Run, RunState, StepState, Thread
+from protege.models.gap import Gap
 from protege.models.message import (
     BY_OUR_PEOPLE,
     MARKED_AS_AUTOMATED,
@@ -33,12 +34,13 @@ from protege.models.run import NO_REPLY_TOOL, UNFINISHED
 FOLLOW_UP_WINDOW = timedelta(days=3)
 
 TROUBLED = (RunState.FAILED, RunState.UNANSWERED)
-_FROM_A_MACHINE = (NoRunReason.BOUNCE, *MARKED_AS_AUTOMATED)
+FROM_A_MACHINE = (NoRunReason.BOUNCE, *MARKED_AS_AUTOMATED)
+_NEEDS_NO_ANSWER = (*FROM_A_MACHINE, NoRunReason.ON_SPAM_THREAD)
 
 
 def open_on_arrival(message: Message) -> None:
     """Mark a new message as open if a person outside wrote it. Call it before storing it."""
-    message.is_open = message.origin is Origin.OUTSIDE and message.kept not in _FROM_A_MACHINE
+    message.is_open = message.origin is Origin.OUTSIDE and message.kept not in _NEEDS_NO_ANSWER
 
 
 def commit_mail_read(run: Run, earlier: Sequence[Message]) -> None:
@@ -70,6 +72,7 @@ def record_reply_by_operator(sent: Message, *, seen: int) -> None:
     """Record an operator's mail as the answer to the open messages up to the id `seen`."""
     shown = [one for one in open_on(sent.thread) if one.id <= seen]
     _dismiss_failed_runs(_mark_answered(shown, sent))
+    Gap.record_answer(sent)
 
 
 def close_if_declined(run: Run) -> None:
@@ -106,6 +109,14 @@ def reopen(messages: Iterable[Message]) -> None:
     for message in messages:
         if message.origin is Origin.OUTSIDE and message.answer_id is None:
             update_now(message, is_open=True)
+
+
+def reopen_all_on(thread: Thread) -> None:
+    """Open all of a person's unanswered mail on a thread that was wrongly marked as spam."""
+    mail = select(Message).filter_by(thread_id=thread.id, origin=Origin.OUTSIDE, answer_id=None)
+    reopen([one for one in session().scalars(mail) if one.kept not in _NEEDS_NO_ANSWER])
+    for run in session().scalars(select(Run).filter_by(thread_id=thread.id)).all():
+        close_if_declined(run)
 
 
 def reopen_answered_by(run: Run) -> None:
@@ -163,8 +174,9 @@ def is_left_waiting() -> Sequence[ColumnElement[bool]]:
         & Thread.taken_at.is_(None)
         & (Message.created_at > ago(FOLLOW_UP_WINDOW))
     )
+    will_wake = Thread.snoozed_until.is_not(None) & (Message.created_at <= Thread.snoozed_at)
     is_pending = exists().where(
-        Thread.id == Message.thread_id, Thread.awaits_person | will_follow_up
+        Thread.id == Message.thread_id, Thread.awaits_person | will_follow_up | will_wake
     )
     is_held_at_a_gate = exists().where(
         Arrival.id == Message.arrival_id,

@@ -17,6 +17,7 @@ class Queue(StrEnum):
     RUNS = "runs"
     OUTBOX = "outbox"
     REHEARSALS = "rehearsals"
+    IMPORTS = "imports"
 
 
 class Slot(NamedTuple):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import select
 
-from protege.base import addresses
+from protege.base import addresses, mail_providers
 from protege.base.text import one_line
 from protege.db.transactions import lock, session
 from protege.domains.spf_terms import MAX_LOOK_UPS, Broken, Term, parse_term
@@ -76,9 +76,10 @@ def persona_counts() -> Counter[str]:
 
 
 def suggestions() -> list[str]:
-    """Return the personas' domains that are not registered yet."""
+    """Return the personas' domains that are not registered yet, except those like gmail.com."""
     unregistered = persona_counts().keys() - set(session().scalars(select(Domain.name)))
-    return sorted(name for name in unregistered if _HOST.fullmatch(name))
+    own = (name for name in unregistered if not mail_providers.is_public_domain(name))
+    return sorted(filter(_HOST.fullmatch, own))
 
 
 def _forget_finding(domain: Domain, kind: str) -> None:

@@ -39,6 +39,21 @@ def tick() -> None:
                 _queue(recipients, tallies, new)
 
 
+def enqueue(address: str, *, subject: str, text: str, fingerprint: str) -> Notice:
+    """Queue a mail to an operator, in the caller's transaction. No persona will answer it."""
+    settings = state.current().settings
+    letter = Message(
+        from_name="Protege",
+        from_address=_sender(next(iter(settings.alert_to), address)),
+        to=[address],
+        subject=subject,
+        text=f"{text}\n\nNobody reads replies to this mail.",
+        references=[],
+        hops=settings.recursion_limit,  # forwarded to any persona, it is dropped at the gates
+    )
+    return notices.enqueue(letter, fingerprint=fingerprint)
+
+
 def _items(group: Group) -> Subquery:
     since: Label[Any] = group.since.label("since")
     items = group.rows().with_only_columns(group.table.id.label("id"), since)
@@ -76,21 +91,16 @@ def _is_too_soon() -> bool:
 
 
 def _queue(recipients: Sequence[str], tallies: Sequence[Tally], new: dict[str, int]) -> None:
-    settings, sender = state.current().settings, _sender(recipients[0])
     # Each alert has the full counts, so it replaces any that are still waiting for the relay.
     waiting = alert.is_alert(), Notice.due_at.is_not(None), Notice.lease.is_(None)
     session().connection().execute(delete(Notice).where(*waiting))
     for address in dict.fromkeys(recipients):
-        letter = Message(
-            from_name="Protege",
-            from_address=sender,
-            to=[address],
+        notice = enqueue(
+            address,
             subject=f"{automated.ALERT_SUBJECT}: {sum(new.values()):,} new",
             text=_text(tallies, new),
-            references=[],
-            hops=settings.recursion_limit,  # forwarded to any persona, it is dropped at the gates
+            fingerprint=alert.FINGERPRINT + uuid4().hex,
         )
-        notice = notices.enqueue(letter, fingerprint=alert.FINGERPRINT + uuid4().hex)
         if persona := routing.owner(address):
             why = f"This is {persona.name}'s address. List only people in PROTEGE_ALERT_TO."
             notices.withhold(notice, why)
@@ -103,7 +113,7 @@ def _text(tallies: Sequence[Tally], new: dict[str, int]) -> str:
 
     url = state.current().settings.console_url
     where = f"Open Needs you: <{url}>" if url else "Open Needs you, in the console."
-    return "\n".join([*map(line, tallies), "", where, "", "Nobody reads replies to this mail."])
+    return "\n".join([*map(line, tallies), "", where])
 
 
 def _sender(recipient: str) -> str:

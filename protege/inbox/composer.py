@@ -16,7 +16,8 @@ from protege.core.trust import Principal
 from protege.db.indexes import Unindexed
 from protege.db.transactions import session
 from protege.errors import InvalidInput, ProtegeError
-from protege.inbox import takeover
+from protege.inbox import mentions, takeover
+from protege.learning import drafts
 from protege.mail.attachments import Given, files_from_app, store_files
 from protege.mail.outbound.addressing import Draft
 from protege.mail.parsing import fingerprint
@@ -140,6 +141,8 @@ def reply(
     heading = gateway.check_draft(draft, answering=found.follows)
     sent = gateway.send(draft, heading, answering=found.follows, run=None)
     sent.operator, sent.fingerprint = writing.operator, key
+    thread_states.unmark_as_spam(thread)  # first, so that the reply answers the mail that reopens
+    drafts.record_replacement(thread, body, up_to=writing.withdraws)
     unanswered.record_reply_by_operator(sent, seen=seen)
     takeover.withdraw_proposals(thread, by=writing.operator, up_to=writing.withdraws)
     if take_over and thread.taken_by != writing.operator:
@@ -153,6 +156,7 @@ def note(thread: Thread, writing: Writing) -> Message:
     body, stored, key = _check_and_store_files(writing, thread.persona, f"note on {thread.id}")
     filed = store.add_note(thread, body=body, attachments=stored)
     filed.operator, filed.fingerprint = writing.operator, key
+    mentions.alert_mentioned(thread, body, by=writing.operator)
     return filed
 
 

@@ -20,7 +20,7 @@ from protege.errors import InvalidInput
 from protege.mail.inbound import access
 from protege.mail.inbound.received import Envelope
 from protege.mail.threads import store
-from protege.models import Approval, Arrival, Gate, Outcome, now
+from protege.models import Approval, Arrival, Gate, Outcome, Thread, now
 from protege.models.message import (
     MARKED_AS_AUTOMATED,
     Delivery,
@@ -180,6 +180,7 @@ def cancel(delivery: Delivery, *, by: str) -> None:
     if not any(one.state.is_open for one in entry.message.deliveries):
         entry.due_at = entry.failing_since = None
     unanswered.reopen_undelivered(entry.message, delivery.address)
+    thread_states.wake(entry.message.thread)
 
 
 def reprocess(arrival: Arrival) -> Arrival:
@@ -254,6 +255,19 @@ def dismiss(row: Run | Delivery | Arrival | Message | Approval) -> None:
             if not isinstance(row, Delivery):
                 mail = row.messages() if isinstance(row, Run) else _waiting_for_a_run(row)
                 unanswered.close(mail)
+
+
+def dismissible_on(thread: Thread) -> list[Run | Arrival | Delivery]:
+    """Return the thread's failed runs, stopped mail and failed deliveries that are in Needs you."""
+    its = Message.thread_id == thread.id
+    runs = select(Run).filter_by(thread_id=thread.id, dismissed=False)
+    arrivals = select(Arrival).filter_by(dismissed=False).join(Message).where(its)
+    deliveries = select(Delivery).filter_by(dismissed=False).join(Message).where(its)
+    return [
+        *session().scalars(runs.where(_DISMISSIBLE[Run])),
+        *session().scalars(arrivals.where(_DISMISSIBLE[Arrival])),
+        *session().scalars(deliveries.where(_DISMISSIBLE[Delivery])),
+    ]
 
 
 def apply_to_each(rows: Select[R], action: Callable[[R], object]) -> list[int]:

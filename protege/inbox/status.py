@@ -3,13 +3,27 @@
 The status is not stored. It is worked out from the thread's runs, messages and deliveries.
 """
 
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, String, case, cast, exists, false, func, select, true, union
-from sqlalchemy.orm import InstrumentedAttribute, aliased
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    String,
+    bindparam,
+    case,
+    cast,
+    exists,
+    false,
+    func,
+    select,
+    true,
+)
+from sqlalchemy.orm import aliased
 
 from protege.base import state
-from protege.db.indexes import in_few
+from protege.db.transactions import session
 from protege.models import Pause, PersonaRecord, Run, RunState, Spending, Thread
 from protege.models.approval import Approval, ApprovalState
 from protege.models.message import (
@@ -32,14 +46,13 @@ DELIVERY_PROBLEMS = {
 }
 
 
-def facts() -> dict[str, Condition]:
-    """Return the statuses that can be true of a thread while it shows a more urgent one."""
+def _facts() -> dict[str, Condition]:
+    """Return the conditions for the statuses that are not the state of a run or a delivery."""
     pending = select(Approval.thread_id).where(Approval.state == ApprovalState.PENDING)
     waiting = select(Message.thread_id).where(Message.is_open == true(), Message.kept.is_(None))
     spent = select(PersonaRecord.id).where(Spending.has_reached_budget(PersonaRecord.id))
     queued = _has_run(RunState.QUEUED)
     return {
-        "open": Thread.closed_at.is_(None),
         "needs_approval": Thread.id.in_(pending),
         "paused": queued & Pause.is_on(),
         "over_budget": queued & Thread.persona_id.in_(spent),
@@ -51,9 +64,20 @@ def facts() -> dict[str, Condition]:
     }
 
 
-def most_urgent() -> ColumnElement[str]:
+def of(thread_ids: Iterable[int]) -> dict[int, str]:
+    """Return each thread's status, by the thread's id."""
+    query = _query(state.current().settings.console_address)
+    return {row[0]: row[1] for row in session().execute(query, {"ids": [*thread_ids]})}
+
+
+@cache  # it takes longer to build than to run
+def _query(console_address: str) -> Select[*tuple[Any, ...]]:
+    return select(Thread.id, _most_urgent(console_address)).where(Thread.id.in_(bindparam("ids")))
+
+
+def _most_urgent(console_address: str) -> ColumnElement[str]:
     """Return the one status to show for a thread. The first case that is true wins."""
-    fact = {name: (holds, name) for name, holds in facts().items()}
+    fact = {name: (holds, name) for name, holds in _facts().items()}
     run = {one: (_has_run(one), one.value) for one in RunState}
 
     # Only real mail counts here, and not what operators and the persona say to each other.
@@ -81,7 +105,7 @@ def most_urgent() -> ColumnElement[str]:
     sent_mail = exists().where(
         mail.sent_by_run_id == Run.id, mail.thread_id == Run.thread_id, was_sent
     )
-    is_console_thread = Thread.contact == state.current().settings.console_address
+    is_console_thread = Thread.contact == console_address
     runs = select(Run.state).where(
         Run.thread_id == Thread.id,
         is_console_thread | Run.message.has(Message.origin != Origin.OPERATOR) | sent_mail,
@@ -104,6 +128,7 @@ def most_urgent() -> ColumnElement[str]:
         run[RunState.FAILED],
         run[RunState.UNANSWERED],
         fact["taken"],
+        (Thread.spam_at.is_not(None), "marked_as_spam"),
         fact["closed"],
         fact["customer_waiting"],
         fact["follow_up"],
@@ -113,40 +138,6 @@ def most_urgent() -> ColumnElement[str]:
         (last_run == RunState.HANDED_OFF.value, "given_back"),
         else_=func.coalesce(last_run, "awaiting_answer"),
     )
-
-
-def may_show(status: str) -> Condition:
-    """Return an indexed condition that is true of every thread whose `most_urgent` is `status`.
-
-    Without it, a filter for a rare status would work out the status of every thread, which takes
-    several seconds at 250,000 messages.
-    """
-    runs, messages = select(Run.thread_id), select(Message.thread_id)
-    if status == RunState.REPLIED:  # most threads are, so no index would help
-        return true()
-    if status == "awaiting_answer":  # the thread began with our own mail
-        return _with_a_value(Thread.parent_id)
-    if status == RunState.UNANSWERED:
-        kept = messages.where(Message.kept == NoRunReason.TAKEN_OVER)
-        return in_few(Thread.id, union(runs.where(Run.state == status), kept))
-    if problem := DELIVERY_PROBLEMS.get(status):
-        return in_few(Thread.id, messages.join(Delivery).where(Delivery.state == problem))
-    if status in set(NoRunReason):
-        return in_few(Thread.id, messages.where(Message.kept == status))
-    run_state = RunState.HANDED_OFF if status == "given_back" else status
-    return in_few(Thread.id, runs.where(Run.state == run_state))
-
-
-def _with_a_value(column: InstrumentedAttribute[Any]) -> Condition:
-    """Return the threads that have a value in the column, found through its index."""
-    return in_few(Thread.id, select(Thread.id).where(column.is_not(None)).correlate(None))
-
-
-def narrow(fact: str) -> Condition:
-    """Return an indexed condition for a fact, without which a list would walk every thread."""
-    if fact in ("handed_off", "taken"):
-        return _with_a_value(Thread.taken_at)
-    return _with_a_value(Thread.follow_up_at) if fact == "follow_up" else true()
 
 
 def _has_run(run_state: RunState) -> Condition:

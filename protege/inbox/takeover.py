@@ -1,4 +1,4 @@
-"""Taking a thread over, closing it, and pausing every persona.
+"""Taking a thread over, assigning it, closing it, and pausing every persona.
 
 Each function writes in the caller's transaction, and raises `InvalidInput` if it was done already.
 """
@@ -10,11 +10,11 @@ from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import joinedload, selectinload
 
 from protege import gateway
-from protege.core import run_states, staleness, thread_states, unanswered
+from protege.core import assignees, run_states, staleness, thread_states, unanswered
 from protege.db.queues import Queue, wake_after_commit
 from protege.db.transactions import lock, session
 from protege.errors import InvalidInput
-from protege.inbox import recovery
+from protege.inbox import recovery, team
 from protege.models import Approval, ApprovalKind, Pause, Run, RunState, Thread
 from protege.models.message import Direction, Message, NoRunReason, Origin
 
@@ -44,6 +44,27 @@ def take_over(thread: Thread, *, by: str) -> None:
     thread_states.take_over(thread, by=by)
     # A running run may finish its step, so that no tool is interrupted.
     _stop_blocked_runs(thread, [RunState.QUEUED], why=f"{by} took the thread over.")
+
+
+def assign(thread: Thread, *, to: str | None, by: str) -> bool:
+    """Give the thread to a member of the team, and return whether its assignee has changed.
+
+    With `to=None` the thread loses its assignee, but does not go back to the persona.
+    """
+    thread.lock_for_update()
+    to = team.normalize(to) if to else None
+    if to == thread.taken_by:
+        return False
+    if to is None:
+        thread_states.unassign(thread)
+    elif to == by:
+        take_over(thread, by=by)
+    elif assignees.lock_member(to):
+        thread_states.assign(thread, to=to, by=by)
+        _stop_blocked_runs(thread, [RunState.QUEUED], why=f"{by} assigned the thread to {to}.")
+    else:
+        raise InvalidInput("That person is not on the team. Choose someone else.", field="assignee")
+    return True
 
 
 def give_back(thread: Thread, *, by: str) -> bool:
@@ -101,6 +122,18 @@ def has_new_mail(thread: Thread, *, seen: int) -> bool:
     return session().scalar(newer.limit(1)) is not None
 
 
+def has_unseen_mail(thread: Thread, seen: int) -> bool:
+    """Like `has_new_mail`, but also count open mail that no model may read."""
+    is_any_open = any(mail.id > seen for mail in unanswered.open_on(thread))
+    return is_any_open or has_new_mail(thread, seen=seen)
+
+
+def dismiss_troubled_runs(thread: Thread) -> None:
+    """Take the thread's failed and unanswered runs off Needs you. Their mail stays open."""
+    troubled = update(Run).where(Run.thread_id == thread.id, Run.state.in_(unanswered.TROUBLED))
+    session().execute(troubled.values(dismissed=True))
+
+
 def withdraw_proposals(thread: Thread, *, by: str, up_to: int) -> None:
     """Withdraw what waits for approval, up to the id of the newest that the operator saw."""
     thread.lock_for_update()
@@ -117,6 +150,7 @@ def lost_by_closing(thread: Thread) -> list[str]:
         "takes it off Needs you": thread.awaits_person and not senders,
         f"stops {thread.persona.name}'s work on it": _runs(thread, _ACTIVE),
         "withdraws everything that is waiting for approval": Approval.pending_on(thread),
+        "ends its snooze": thread.snoozed_at,
         "cancels its follow-up": thread.follow_up_at,
     }
     return [loss for loss, applies in losses.items() if applies]
@@ -131,7 +165,7 @@ def close(thread: Thread, *, by: str, seen: int | None = None, confirmed: bool =
     thread.lock_for_update()
     if thread.closed_at:
         raise InvalidInput("This thread is closed already.")
-    if seen is not None and _has_unseen_mail(thread, seen):
+    if seen is not None and has_unseen_mail(thread, seen):
         raise InvalidInput(
             "The thread is still open, because new mail has come. Read it, and close again."
         )
@@ -145,8 +179,7 @@ def close(thread: Thread, *, by: str, seen: int | None = None, confirmed: bool =
         staleness.withdraw(approval, why, RunState.STOPPED)
     for run in _runs(thread, _ACTIVE):
         run_states.finish(run, RunState.STOPPED, why)
-    troubled = update(Run).where(Run.thread_id == thread.id, Run.state.in_(unanswered.TROUBLED))
-    session().execute(troubled.values(dismissed=True))
+    dismiss_troubled_runs(thread)
     thread_states.close(thread)
 
 
@@ -173,12 +206,6 @@ def resume() -> None:
     if not session().connection().execute(delete(Pause)).rowcount:
         raise InvalidInput("The personas are not paused.")
     wake_after_commit(Queue.RUNS)
-
-
-def _has_unseen_mail(thread: Thread, seen: int) -> bool:
-    """Like `has_new_mail`, but also count open mail that no model may read."""
-    is_any_open = any(mail.id > seen for mail in unanswered.open_on(thread))
-    return is_any_open or has_new_mail(thread, seen=seen)
 
 
 def _runs(thread: Thread, states: Sequence[RunState]) -> Sequence[Run]:

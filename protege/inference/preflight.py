@@ -9,7 +9,7 @@ from protege.inference.journal import Journal
 from protege.models import Ending, Pause, PersonaRecord, Run, RunState, Spending, Thread
 
 _PERSONA_COLUMNS = ("active", "tool_scope", "approval_scope", "drafts", "writes_to")
-_THREAD_COLUMNS = ("taken_at", "taken_by")
+_THREAD_COLUMNS = ("taken_at", "taken_by", "assigned_by_turn")
 _CURRENT_STATUS = (
     select(
         *table_of(PersonaRecord).c[_PERSONA_COLUMNS],

@@ -25,7 +25,8 @@ from protege.errors import ModelError, ModelUnavailable
 from protege.inference import chat, choices, estimate, outcomes, preflight, prompt
 from protege.inference.journal import Attempt, Journal, steps_from
 from protege.models import Approval, ApprovalKind, ApprovalState, Attachment, Spending, Trace
-from protege.models.run import Ending, Run, RunState, Step, StepKind, StepState
+from protege.models.article_use import ArticleUse, Excerpt
+from protege.models.run import Ending, ModelUse, Run, RunState, Step, StepKind, StepState
 from protege.providers import Turn, Usage
 
 _HELD = "NOT sent yet: it is held for an operator, who may send it. Do not send it again."
@@ -53,14 +54,23 @@ class _UnsavedTurn:
     """A turn that is not stored yet. A turn that failed has no steps, and may have no trace."""
 
     steps: list[Step]
-    usage: Usage  # with that of the failed attempts before it
+    uses: list[ModelUse]  # with those of the failed attempts before it
     trace: dict[str, object] | None
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(
+            input_tokens=sum(use["input"] for use in self.uses),
+            cached_tokens=sum(use["cached"] for use in self.uses),
+            output_tokens=sum(use["output"] for use in self.uses),
+        )
 
 
 class RunJournal(Journal):
     def __init__(self, run: Run, lease: Lease) -> None:
         super().__init__(run, lease)
         self.briefed_by = run.resolvers  # stored with the run's next step
+        self.excerpts: list[Excerpt] = []  # those in the prompt, stored with the next turn
         self._thread_id = run.thread_id
         self._unsaved: _UnsavedTurn | None = None
         self._started_id: int | None = None  # of the call that is being made
@@ -88,7 +98,8 @@ class RunJournal(Journal):
         model = one_line(str(turn.model or attempt.request.model), 200)
         steps[0].provider, steps[0].model = attempt.choice.provider.name, model
         steps[0].is_fallback = attempt.choice.is_fallback
-        self._keep(steps, turn.usage, _trace(attempt, model, turn.usage, chat.response_body(turn)))
+        trace = _trace(attempt, model, turn.usage, chat.response_body(turn))
+        self._keep(steps, _uses(attempt, model, turn.usage), trace)
 
     def add_failure(self, attempt: Attempt, error: Exception, streamed: str) -> None:
         """Count the tokens of the failed turn, and trace it if the provider refused it."""
@@ -98,13 +109,15 @@ class RunJournal(Journal):
         if partial or is_refused:
             usage = estimate.usage_of(attempt.request, partial) if partial else Usage()
             refusal = attempt.request.model, usage, {"error": str(error)}
-            self._keep([], usage, _trace(attempt, *refusal) if is_refused else None)
+            uses = _uses(attempt, attempt.request.model, usage)
+            self._keep([], uses, _trace(attempt, *refusal) if is_refused else None)
 
-    def _keep(self, steps: list[Step], usage: Usage, trace: dict[str, object] | None) -> None:
+    def _keep(
+        self, steps: list[Step], uses: list[ModelUse], trace: dict[str, object] | None
+    ) -> None:
         """Keep a turn for the next commit, and add the tokens of any failed attempt before it."""
-        spent = asdict(self._unsaved.usage if self._unsaved else Usage())
-        total = Usage(**{name: spent[name] + tokens for name, tokens in asdict(usage).items()})
-        self._unsaved = _UnsavedTurn(steps, total, trace)
+        earlier = self._unsaved.uses if self._unsaved else []
+        self._unsaved = _UnsavedTurn(steps, [*earlier, *uses], trace)
 
     def add_reminder(self, text: str) -> None:
         with self._counting_tokens():
@@ -219,8 +232,12 @@ class RunJournal(Journal):
         run, usage = self.run, asdict(turn.usage)
         totals = {name: getattr(run, name) + tokens for name, tokens in usage.items()}
         progress = _RESET_FAILURES if turn.steps else {}
-        self.lease.write(resolvers=self.briefed_by, **totals, **progress)
+        uses = [*(run.usage or ()), *turn.uses]
+        self.lease.write(resolvers=self.briefed_by, usage=uses, **totals, **progress)
         self._add(*turn.steps)
+        if turn.steps:
+            ArticleUse.record(run.id, self.excerpts)
+            self.excerpts = []
         if turn.trace:
             step_id = turn.steps[0].id if turn.steps else None
             insert(Trace, run_id=run.id, step_id=step_id, **turn.trace)
@@ -265,6 +282,19 @@ class RunJournal(Journal):
             state=call.state,
             result=call.text,
         )
+
+
+def _uses(attempt: Attempt, model: str, usage: Usage) -> list[ModelUse]:
+    """Return the record of the attempt's tokens, or none if it used no tokens."""
+    use = ModelUse(
+        host=attempt.choice.provider.settings.billing_host,
+        provider=attempt.choice.provider.name,
+        model=model,
+        input=usage.input_tokens,
+        cached=usage.cached_tokens,
+        output=usage.output_tokens,
+    )
+    return [use] if usage != Usage() else []
 
 
 def _trace(

@@ -10,6 +10,7 @@ from protege.models.message import DeliveryState
 from protege.models.notice import Notice
 
 FINGERPRINT = "alert "  # the prefix of an alert's fingerprint. A bounce's is a hash, with no space.
+MEMBER_FINGERPRINT = "member "  # the same for a mail about one operator's own alerts
 
 
 class AlertedItem(Base):
@@ -24,6 +25,10 @@ class AlertedItem(Base):
 
 def is_alert(notice: type[Notice] = Notice) -> ColumnElement[bool]:
     return notice.fingerprint.startswith(FINGERPRINT)
+
+
+def is_bounce() -> ColumnElement[bool]:
+    return ~is_alert() & ~Notice.fingerprint.startswith(MEMBER_FINGERPRINT)
 
 
 def is_undelivered() -> ColumnElement[bool]:

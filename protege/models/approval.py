@@ -7,6 +7,7 @@ from sqlalchemy import ForeignKey, Index, bindparam, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from protege.db.base import Id, Json, Row, now, table_args
+from protege.db.changes import unreported_column, unreported_index
 from protege.db.indexes import where_true
 from protege.db.statements import execute
 from protege.db.transactions import session
@@ -38,6 +39,7 @@ class Approval(Row):
         Index(None, "state", "id"),
         Index(None, "thread_id", "state"),
         where_true("needs_person", "id"),
+        unreported_index(),
     )
 
     thread_id: Mapped[Id] = mapped_column(ForeignKey(Thread.id))
@@ -49,9 +51,11 @@ class Approval(Row):
     heading: Mapped[Json | None]  # for mail: its "to", "cc" and "subject"
     edited_arguments: Mapped[str | None]  # the step keeps the model's original arguments
     note: Mapped[str] = mapped_column(default="")  # the operator's note, or why it is stale
+    is_sent_back: Mapped[bool | None]  # it was rejected with a request for a new draft
     decided_by: Mapped[str | None]
     decided_at: Mapped[datetime | None]
     needs_person: Mapped[bool] = mapped_column(default=False)  # it was approved, and then failed
+    is_unreported: Mapped[bool] = unreported_column()
 
     thread: Mapped[Thread] = relationship()
     run: Mapped[Run] = relationship()
@@ -70,6 +74,11 @@ class Approval(Row):
         note = f" Their note: {self.note}" if self.note else ""
         if self.state is ApprovalState.STALE:
             return f"This was only proposed, and was NOT done. {self.note}"
+        if self.is_sent_back:
+            return (
+                "An operator sent this draft back, so it was NOT sent. Write a new one with "
+                f"send_email. Their note is for you, and not for the recipient: {self.note}"
+            )
         if self.state is ApprovalState.REJECTED:
             return f"An operator rejected this, so it was NOT done.{note}"
         if self.edited_arguments:

@@ -3,11 +3,12 @@
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, func, or_, select
+from sqlalchemy import ColumnElement, ForeignKey, Index, UniqueConstraint, false, func, or_, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from protege.base import addresses, state
 from protege.db.base import SORTED_AS_BYTES, Id, Row, now, table_args
+from protege.db.changes import unreported_column, unreported_index
 from protege.db.indexes import where_set, where_true
 from protege.db.lease import Work, due_index
 from protege.db.search.indexing import Indexed, terms_column
@@ -54,6 +55,7 @@ class NoRunReason(StrEnum):
     FAILED_DMARC = "failed_dmarc"
     TOO_MANY = "too_many"
     TAKEN_OVER = "taken_over"
+    ON_SPAM_THREAD = "on_spam_thread"
 
     @property
     def reason(self) -> str:
@@ -67,6 +69,7 @@ class NoRunReason(StrEnum):
             "If the mail is genuine, an operator can start its run.",
             NoRunReason.TOO_MANY: "Its sender has started too many runs in the last hour.",
             NoRunReason.TAKEN_OVER: "A person has taken over its thread.",
+            NoRunReason.ON_SPAM_THREAD: "Its thread was marked as spam.",
         }[self]
 
 
@@ -92,6 +95,7 @@ class Message(Indexed):
         *map(where_set, ["arrival_id", "sent_by_run_id", "root_id"]),
         where_set("kept", "thread_id"),
         where_true("is_open", "id"),
+        unreported_index(),
     )
 
     thread_id: Mapped[Id] = mapped_column(ForeignKey(Thread.id))
@@ -113,11 +117,16 @@ class Message(Indexed):
     correspondent: Mapped[str | None] = mapped_column(SORTED_AS_BYTES)
     verification: Mapped[Verification] = mapped_column(default=Verification.VERIFIED)
     is_trusted: Mapped[bool] = mapped_column(default=False)
+    # It may repeat an internal article, and has stayed inside the company.
+    has_internal_text: Mapped[bool | None]
     given_recipients: Mapped[list[str] | None]  # addresses that its writer lets the run mail
     kept: Mapped[NoRunReason | None]
     # Only `core.unanswered` writes these two. `answer_id` has no foreign key: it may be erased.
     is_open: Mapped[bool] = mapped_column(default=False)  # its sender still needs an answer
     answer_id: Mapped[Id | None]
+    # Whether its thread was closed until it came.
+    has_reopened: Mapped[bool] = mapped_column(default=False, server_default=false())
+    is_unreported: Mapped[bool] = unreported_column()
     from_address: Mapped[str] = mapped_column(SORTED_AS_BYTES)
     from_name: Mapped[str] = mapped_column(default="")
     to: Mapped[list[str]]
@@ -186,6 +195,7 @@ class Attachment(Row):
     message_id: Mapped[Id | None] = mapped_column(ForeignKey(Message.id), index=True)
     made_for: Mapped[str | None]  # the correspondent of the run that made it
     made_by_run_id: Mapped[Id | None]  # no foreign key: the file may outlive its run
+    is_from_an_edit: Mapped[bool | None]  # an operator added it to one mail of that run
     filename: Mapped[str]
     content_type: Mapped[str]
     charset: Mapped[str | None]
@@ -223,7 +233,7 @@ class Delivery(Row):
     """The delivery of an outbound message to one recipient."""
 
     __tablename__ = "protege_deliveries"
-    __table_args__ = table_args(Index(None, "state", "dismissed", "id"))
+    __table_args__ = table_args(Index(None, "state", "dismissed", "id"), unreported_index())
 
     message_id: Mapped[Id] = mapped_column(ForeignKey(Message.id), index=True)
     address: Mapped[str]
@@ -233,6 +243,7 @@ class Delivery(Row):
     attempts: Mapped[int] = mapped_column(default=0)
     attempted_at: Mapped[datetime | None]
     dismissed: Mapped[bool] = mapped_column(default=False)  # from Needs you
+    is_unreported: Mapped[bool] = unreported_column()
 
 
 class OutboxEntry(Work):

@@ -1,4 +1,4 @@
-"""Rehearsals: other instructions or another model, tried on a persona's past runs."""
+"""Rehearsals: other instructions, another model or an article, tried on a persona's past runs."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,8 +6,9 @@ from enum import StrEnum
 from sqlalchemy import BigInteger, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from protege.db.base import Id, ListOf, Row, table_args
+from protege.db.base import Id, Json, ListOf, Row, table_args
 from protege.db.lease import Work, due_index
+from protege.models.gap import Proposal
 from protege.models.persona import PersonaRecord
 from protege.models.run import Run
 from protege.models.trace import Label
@@ -60,13 +61,17 @@ class Rehearsal(Row):
     model_before: Mapped[str | None]
     instructions: Mapped[str]
     instructions_before: Mapped[str]
+    # The fields of an `ArticleContent` that it tries, and of the stored one that this replaces.
+    article: Mapped[Json | None]
+    article_before: Mapped[Json | None]
+    proposal_id: Mapped[Id | None] = mapped_column(ForeignKey(Proposal.id), index=True)
 
     persona: Mapped[PersonaRecord] = relationship()
 
     @property
     def changes(self) -> list[str]:
-        """The names of the persona's fields that the rehearsal changes."""
-        fields = ("instructions", "model")
+        """The names of the things that the rehearsal changes."""
+        fields = ("instructions", "model", "article")
         return [one for one in fields if getattr(self, one) != getattr(self, f"{one}_before")]
 
 

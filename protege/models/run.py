@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from datetime import datetime
 from enum import StrEnum
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 from uuid import uuid4
 
 from sqlalchemy import JSON, ForeignKey, Index, bindparam, inspect, select
@@ -14,6 +14,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from protege import signals
 from protege.db.base import Id, Json, Row, now, table_args
+from protege.db.changes import unreported_column, unreported_index
 from protege.db.indexes import partial_index, where_set
 from protege.db.lease import Work, current_lease, due_index
 from protege.db.statements import execute
@@ -21,6 +22,9 @@ from protege.db.transactions import session
 from protege.models.message import Attachment, Message, Origin
 from protege.models.persona import PersonaRecord, Responsibility
 from protege.models.thread import Thread
+
+if TYPE_CHECKING:
+    from protege.models.article_use import ArticleUse
 
 NO_REPLY_TOOL = "no_reply"
 
@@ -57,6 +61,17 @@ class Ending(NamedTuple):
     reason: str = ""
 
 
+class ModelUse(TypedDict):
+    """The tokens of one request to a model, whether it succeeded or not."""
+
+    host: str  # see `ProviderSettings.billing_host`
+    provider: str
+    model: str
+    input: int
+    cached: int
+    output: int
+
+
 class Taint(StrEnum):
     """The kind of text that a run has read which makes it less trusted than its own message."""
 
@@ -78,6 +93,7 @@ class Run(Work):
         Index(None, "persona_id", "id"),
         where_set("responsibility_id", "id"),
         where_set("merged_into_id"),
+        unreported_index(),
         partial_index("ix_protege_runs_with_a_reason", "id", where="reason != ''"),
         partial_index(
             "uq_protege_runs_one_running", "thread_id", where="state = 'running'", unique=True
@@ -93,7 +109,9 @@ class Run(Work):
     turn_at: Mapped[datetime] = mapped_column(default=now)
     sender_key: Mapped[int] = mapped_column(default=0)  # a hash, too short to identify anyone
     has_handed_off: Mapped[bool] = mapped_column(default=False)
+    redraft_at: Mapped[datetime | None]  # when an operator last asked it for a new draft
     doubt: Mapped[Taint | None]  # read it through `core.trust.Principal.of_run`
+    has_internal_text: Mapped[bool | None]  # see `core.trust.commit_internal_text`
     # The ids of earlier open messages that its prompt held, and that its reply answers too.
     also_answers: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
     state: Mapped[RunState] = mapped_column(default=RunState.QUEUED)
@@ -107,12 +125,15 @@ class Run(Work):
     input_tokens: Mapped[int] = mapped_column(default=0)
     cached_tokens: Mapped[int] = mapped_column(default=0)
     output_tokens: Mapped[int] = mapped_column(default=0)
+    usage: Mapped[list[ModelUse] | None] = mapped_column(JSON(none_as_null=True))
+    is_unreported: Mapped[bool] = unreported_column()
 
     persona: Mapped[PersonaRecord] = relationship()
     thread: Mapped[Thread] = relationship()
     message: Mapped[Message] = relationship()
     responsibility: Mapped[Responsibility | None] = relationship()
     steps: Mapped[list["Step"]] = relationship(order_by="Step.id")
+    article_uses: Mapped[list["ArticleUse"]] = relationship(order_by="ArticleUse.id", viewonly=True)
 
     # Not stored. The runner sets it if the thread has no other message, which saves look-ups.
     is_alone = False
@@ -147,10 +168,13 @@ class Run(Work):
     def is_blocked_by_takeover(self, thread: Thread) -> bool:
         """Return whether a take-over or hand-off stops this run from acting on the thread.
 
-        The run that handed off may still tell the sender so. An operator's later Tell may act too.
+        The run that handed off may still tell the sender so. An operator's later Tell may act too,
+        and so may a run that an operator has since asked for a new draft.
         """
-        may_say_goodbye = self.has_handed_off and thread.taken_by is None
+        may_say_goodbye = self.has_handed_off and (not thread.taken_by or thread.assigned_by_turn)
         if thread.taken_at is None or may_say_goodbye:
+            return False
+        if self.redraft_at and self.redraft_at > thread.taken_at:
             return False
         return not (self.message.origin is Origin.OPERATOR and self.created_at > thread.taken_at)
 

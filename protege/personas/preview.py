@@ -1,14 +1,11 @@
 """Previews of the prompt that a persona would get, built on rows that are never stored."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass
 from traceback import format_exception
 from typing import Any, TypeVar
 
-from sqlalchemy import event, inspect
-from sqlalchemy.orm import Session
+from sqlalchemy import inspect
 
 from protege.base import addresses, state
 from protege.base.text import one_line, storable
@@ -16,6 +13,7 @@ from protege.context import Context
 from protege.core import access_rules
 from protege.core.trust import HOST, Principal
 from protege.db.base import Row
+from protege.db.previews import storing_nothing
 from protege.db.transactions import session
 from protege.errors import InvalidInput
 from protege.inference import prompt
@@ -24,6 +22,7 @@ from protege.models import Direction, Message, Origin, Run, RunState, Thread
 from protege.models.arrival import Decision, Gate, Verification
 from protege.models.persona import PersonaRecord, Responsibility
 from protege.providers import PromptMessage, ToolSpec
+from protege.resolvers import KnowledgeResolver
 from protege.resolvers.base import AnyResolver, ResolverError, contribution, name_of
 from protege.runs.kinds import app_kinds, toolset_of
 from protege.runs.prompt import about_missing_tools, about_signature, resolvers_for
@@ -32,7 +31,6 @@ from protege.tools.mcp.link import PAGE_WAIT_SECONDS
 R = TypeVar("R", bound=Row)
 
 _NO_ROW = 0  # an id that queries can compare with, and that finds nothing
-_previewing = ContextVar("previewing", default=False)
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,10 @@ class Preview:
     tools: Sequence[ToolSpec]
 
 
-class CommitRefused(Exception):
-    """A resolver tried to store something during a preview or a rehearsal."""
-
-
 def admission(persona: PersonaRecord, sender: str, verification: Verification) -> Decision:
     """Return what the access rules would decide about a sender."""
+    if blocked := access_rules.reason_blocked(_address(sender)):
+        return Decision(Gate.ACCESS, False, blocked, persona.address)
     decision = access_rules.decide(persona, _address(sender), verification)
     if decision.passed and not persona.active:
         reason = f"{persona.name} is deactivated. Once it is active: {decision.reason}"
@@ -94,10 +90,11 @@ def _preview(run: Run) -> Preview:
     kind = app_kinds.get().get(persona.kind)
     if kind is None:
         raise InvalidInput(f"Give {persona.name} a kind that the app has, first.", field="kind")
-    chain = resolvers_for(run, kind)
+    # A run puts passages next to its mail, wherever their resolver is listed.
+    chain = sorted(resolvers_for(run, kind), key=lambda one: isinstance(one, KnowledgeResolver))
     closing = prompt.inbound(run.message)
     found = toolset_of(persona.kind).available(persona, wait=PAGE_WAIT_SECONDS)
-    tools = [tool.spec for tool in found.tools if persona.may_call(tool.name)]
+    tools = [tool.offer() for tool in found.tools if tool.is_offered(persona, run)]
     notes = [Part("Missing tools", [about_missing_tools(reason)]) for reason in found.missing]
     if signed := about_signature(persona):
         notes.append(Part("Signature", signed))
@@ -113,27 +110,6 @@ def _part(resolver: AnyResolver, context: Context) -> Part:
         session().rollback()  # after a failed query, PostgreSQL refuses all others
         traceback = "".join(format_exception(error.__cause__))
         return Part(name_of(resolver), error=str(error), traceback=traceback)
-
-
-@contextmanager
-def storing_nothing() -> Iterator[None]:
-    """Turn the session's commits into flushes, refuse any other commit, and roll back after."""
-    own = session()
-    vars(own)["commit"] = own.flush
-    token = _previewing.set(True)
-    try:
-        yield
-    finally:
-        _previewing.reset(token)
-        del vars(own)["commit"]
-        session().rollback()
-
-
-@event.listens_for(Session, "before_commit")
-def _refuse_commit(_: Session) -> None:
-    # This listens to every session, because a resolver may open one of its own.
-    if _previewing.get():
-        raise CommitRefused("A preview stores nothing. In a run, this commit would go through.")
 
 
 def _run(

@@ -1,6 +1,6 @@
 """Erase one address in the caller's transaction. Its files are deleted after the commit."""
 
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.exc import OperationalError
 
 from protege.base.text import counted
@@ -9,11 +9,17 @@ from protege.db import search
 from protege.db.row_locks import set_lock_timeout
 from protege.db.transactions import lock, session
 from protege.errors import InvalidInput
+from protege.inbox import team
 from protege.models import Approval, Memory, Notice, PendingVacuum, RehearsalCase, Thread, now
 from protege.models.arrival import Arrival, Verification
+from protege.models.blocked_sender import BlockedSender
 from protege.models.cascade import among, erase_all, lock_rows
+from protege.models.gap import Proposal
 from protege.models.message import Attachment, Message, Origin
+from protege.models.rehearsal import Rehearsal
 from protege.models.run import Run, RunState, Step, StepState
+from protege.models.team import Member
+from protege.models.undo import UndoRecord
 from protege.privacy import row_redaction, search_results
 from protege.privacy.inventory import Holdings, find, values
 from protege.privacy.person import NOBODY, Person
@@ -36,6 +42,7 @@ def erase(person: Person) -> str:
         held, blanks = _find_and_lock(person)
         _requeue_running_work(blanks, ending=held.runs)
         _cancel_changed_calls(blanks)
+        _delete_rehearsed_proposals(held, blanks)
         _delete(held)
         row_redaction.blank(blanks)
         search.purge()
@@ -78,6 +85,14 @@ def _requeue_running_work(blanks: Blanks, *, ending: set[int]) -> None:
         .where(among(RehearsalCase.run_id, runs), RehearsalCase.lease.is_not(None))
         .values(lease=None, due_at=now())
     )
+    writing = among(Proposal.thread_id, blanks.threads), Proposal.lease.is_not(None)
+    session().execute(update(Proposal).where(*writing).values(lease=None, due_at=now()))
+
+
+def _delete_rehearsed_proposals(held: Holdings, blanks: Blanks) -> None:
+    """Delete the rehearsals that hold a copy of a proposal which is erased or blanked."""
+    proposals = values(Proposal.id, held.by_table()[Proposal]) | blanks.rows[Proposal]
+    erase_all(Rehearsal, values(Rehearsal.id, among(Rehearsal.proposal_id, proposals)))
 
 
 def _cancel_changed_calls(blanks: Blanks) -> None:
@@ -101,16 +116,21 @@ def _delete(held: Holdings) -> None:
     for thread in session().scalars(select(Thread).where(among(Thread.id, held.shared_threads))):
         _update_shared_thread(thread, held)
     session().flush()
+    for email in values(Member.email, among(Member.id, held.members)):
+        team.remove(email)
     erase_all(Memory, held.memories)
     erase_all(Attachment, held.files)
     erase_all(Message, held.messages)  # with their runs, and all that those have
     erase_all(Thread, held.threads)
     erase_all(Notice, held.notices)
     erase_all(Arrival, held.arrivals)
+    erase_all(BlockedSender, held.blocks)
+    session().execute(delete(UndoRecord))  # an Undo could bring back a hand-off that names them
 
 
 def _update_shared_thread(thread: Thread, held: Holdings) -> None:
     """Replace what a shared thread's own columns took from the person's messages."""
+    thread.is_unreported = True
     on_it = select(Message).filter_by(thread_id=thread.id).limit(1)
     staying = on_it.where(~among(Message.id, held.messages))
     from_outside = staying.filter_by(origin=Origin.OUTSIDE).where(Message.is_conversation())

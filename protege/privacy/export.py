@@ -12,12 +12,18 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 from sqlalchemy.orm import undefer
 
+from protege.core import triage
 from protege.db.base import Row
 from protege.db.transactions import commit_and_release, session
+from protege.inbox.undo import Snapshot
 from protege.models import Approval, Arrival, Change, Memory, Notice, Run, Step, Thread, Trace, now
+from protege.models.blocked_sender import BlockedSender
 from protege.models.cascade import among
+from protege.models.gap import Gap, Proposal
 from protege.models.message import Attachment, Message, OutboxEntry
 from protege.models.rehearsal import RehearsalCase
+from protege.models.team import Member, MemberAlert
+from protege.models.undo import UndoRecord
 from protege.privacy import row_redaction
 from protege.privacy.export_scope import ExportScope, scope_of
 from protege.privacy.inventory import Holdings, find, values
@@ -28,7 +34,8 @@ R = TypeVar("R", bound=Row)
 Entry = tuple[str, bytes]
 
 _FIELDS: dict[str, str] = {
-    "Thread": "subject closed_at hand_off_reason hand_off_summary follow_up_at follow_up_note",
+    "Thread": "subject closed_at hand_off_reason hand_off_summary follow_up_at follow_up_note "
+    "priority snoozed_until spam_at",
     "Message": "thread_id arrival_id direction origin mail_id date from_address from_name to cc "
     "reply_to verification subject text signature",
     "Delivery": "address state detail attempted_at",
@@ -38,10 +45,15 @@ _FIELDS: dict[str, str] = {
     "Approval": "step_id kind state reason heading edited_arguments note decided_at",
     "Trace": "run_id step_id model settings request response label label_reason note",
     "RehearsalCase": "run_id verdict reason pairs turns",
+    "Gap": "thread_id message_id reason question is_open",
+    "Proposal": "gap_id state title text",
     "Memory": "message_id correspondent text is_verified",
     "Arrival": "way_in envelope_from envelope_to mail_id from_address subject verification "
     "verification_reason outcome reason decisions",
     "Notice": "arrival_id from_address address state detail",
+    "Member": "email name role takes_turns",
+    "MemberAlert": "thread_id kind read_at",
+    "BlockedSender": "address",
     "Change": "text",
 }
 _OWN_NOTE = Message.own_note.key
@@ -86,7 +98,7 @@ def _entries(held: Holdings) -> Iterator[Entry]:
     yield "summary.json", _json(_summary(held, scope))
     for thread in _each(Thread, scope.threads):
         # If part of a thread is withheld, even its subject may be someone else's.
-        fields = _fields(thread) if thread.id in scope.open_threads else {"id": thread.id}
+        fields = _thread_fields(thread) if thread.id in scope.open_threads else {"id": thread.id}
         yield f"threads/{thread.id}.json", _json(fields | {"persona": thread.persona.address})
     for message in _each(Message, scope.messages):
         yield from _message(message, held.person)
@@ -100,6 +112,10 @@ def _entries(held: Holdings) -> Iterator[Entry]:
         yield f"traces/{trace.id}.json", _json(_fields(trace))
     for case in _each(RehearsalCase, scope.rehearsal_cases):
         yield f"rehearsal_cases/{case.id}.json", _json(_fields(case))
+    for gap in _each(Gap, scope.gaps):
+        yield f"gaps/{gap.id}.json", _json(_fields(gap))
+    for proposal in _each(Proposal, scope.proposals):
+        yield f"proposals/{proposal.id}.json", _json(_fields(proposal))
     for memory in _each(Memory, scope.memories):
         fields = _fields(memory) | {"persona": memory.persona.address}
         yield f"memories/{memory.id}.json", _json(fields)
@@ -107,6 +123,14 @@ def _entries(held: Holdings) -> Iterator[Entry]:
         yield from _arrival(arrival)
     for notice in _each(Notice, scope.notices):
         yield from _with_mail(f"notices/{notice.id}", _fields(notice), notice.raw)
+    for member in _each(Member, held.members):
+        alerts = session().scalars(select(MemberAlert).filter_by(member_id=member.id))
+        yield f"team/{member.id}.json", _json(_fields(member) | {"alerts": [*map(_fields, alerts)]})
+    for block in _each(BlockedSender, held.blocks):
+        yield f"blocks/{block.id}.json", _json(_fields(block))
+    undoable = values(UndoRecord.id, among(UndoRecord.thread_id, scope.open_threads))
+    for record in _each(UndoRecord, undoable):
+        yield f"undo/{record.id}.json", _json(_earlier_fields(record))
     for change in _each(Change, scope.log):
         yield f"log/{change.id}.json", _json(_fields(change))
 
@@ -123,6 +147,7 @@ def _summary(held: Holdings, scope: ExportScope) -> dict[str, object]:
         "runs": sorted(runs - scope.runs),
         "traces": sorted(traces - scope.traces),
         "rehearsal_cases": sorted(cases - scope.rehearsal_cases),
+        "proposals": sorted(values(Proposal.id, own[Proposal]) - scope.proposals),
         "memories": sorted((held.memories | blanked[Memory]) - scope.memories),
         "arrivals": sorted(held.arrivals - scope.arrivals),
         "notices": sorted(held.notices - scope.notices),
@@ -130,6 +155,10 @@ def _summary(held: Holdings, scope: ExportScope) -> dict[str, object]:
     }
     counts = {name: len(ids) for name, ids in vars(scope).items() if name != "open_threads"}
     return {"address": held.person.address, "made_at": now(), **counts, "withheld": withheld}
+
+
+def _thread_fields(thread: Thread) -> dict[str, Any]:
+    return _fields(thread) | {"tags": [tag.name for tag in triage.tags_of([thread.id])[thread.id]]}
 
 
 def _message(message: Message, person: Person) -> Iterator[Entry]:
@@ -180,6 +209,13 @@ def _each(table: type[R], ids: Iterable[int]) -> Iterator[R]:
 def _fields(row: Row) -> dict[str, Any]:
     names = ["id", "created_at", *_FIELDS[type(row).__name__].split()]
     return {name: _without_own_notes(getattr(row, name)) for name in names}
+
+
+def _earlier_fields(record: UndoRecord) -> dict[str, Any]:
+    """Return a thread's exported fields as they were before an action that can be undone."""
+    before, names = Snapshot.model_validate(record.before).standing, _FIELDS["Thread"].split()
+    kept = {name: value for name, value in vars(before).items() if name in names}
+    return {"thread_id": record.thread_id, **kept}
 
 
 def _without_own_notes(value: Any) -> Any:

@@ -9,6 +9,7 @@ from protege.base import addresses
 from protege.db.transactions import session, stream
 from protege.models import Approval, Arrival, Change, Memory, Notice, Run, Step, Trace
 from protege.models.cascade import among
+from protege.models.gap import Gap, Proposal
 from protege.models.message import Attachment, Direction, Message, Origin
 from protege.models.persona import PersonaRecord, Revision
 from protege.models.rehearsal import RehearsalCase
@@ -29,6 +30,8 @@ class ExportScope:
     runs: set[int]
     traces: set[int]
     rehearsal_cases: set[int]
+    gaps: set[int]
+    proposals: set[int]
     memories: set[int]
     arrivals: set[int]
     notices: set[int]
@@ -60,6 +63,8 @@ def scope_of(held: Holdings) -> ExportScope:
     # A forward also holds what staff wrote above it, which may be about anyone.
     is_forward = Message.forwarded_by.is_not(None)
     arrivals -= values(Message.arrival_id, among(Message.id, messages), is_forward)
+    gaps = values(Gap.id, among(Gap.message_id, messages & held.messages))
+    proposals = values(Proposal.id, among(Proposal.gap_id, gaps), ~Proposal.internal)
     on_it = values(Participant.thread_id, Participant.address == person.address)
     return ExportScope(
         threads=on_it | values(Message.thread_id, among(Message.id, messages)),
@@ -69,6 +74,8 @@ def scope_of(held: Holdings) -> ExportScope:
         runs=runs,
         traces=screen.passed(traces, Trace.id, Trace.request, Trace.response, Trace.note),
         rehearsal_cases=screen.passed(cases, RehearsalCase.id, RehearsalCase.pairs),
+        gaps=gaps,
+        proposals=screen.passed(proposals, Proposal.id, Proposal.title, Proposal.text),
         memories=screen.passed(held.memories, Memory.id, Memory.text),
         arrivals=arrivals,
         notices=values(Notice.id, among(Notice.arrival_id, arrivals)),

@@ -9,8 +9,11 @@ from protege.db.base import Row
 from protege.db.transactions import session, stream
 from protege.models import Approval, Memory, Notice, RehearsalCase, Run, Step, Thread, Trace
 from protege.models.arrival import Arrival, Outcome
+from protege.models.blocked_sender import BlockedSender
 from protege.models.cascade import among
+from protege.models.gap import Gap, Proposal
 from protege.models.message import Attachment, Message
+from protege.models.team import Member
 from protege.privacy.ownership import Owner, Ownership
 from protege.privacy.person import Column, Person
 
@@ -31,6 +34,8 @@ class Holdings:
     memories: set[int]
     arrivals: set[int]
     notices: set[int]
+    members: set[int]  # if the person is an operator
+    blocks: set[int]
     # An erasure keeps the rows in these two sets.
     shared_threads: set[int]  # threads with both the person's mail and other mail
     mentions: set[int]  # other people's messages that name the address
@@ -46,6 +51,12 @@ class Holdings:
             Memory: among(Memory.id, self.memories),
             Arrival: among(Arrival.id, self.arrivals),
             Notice: among(Notice.id, self.notices),
+            Member: among(Member.id, self.members),
+            BlockedSender: among(BlockedSender.id, self.blocks),
+            Gap: among(Gap.message_id, self.messages),
+            Proposal: Proposal.gap_id.in_(
+                select(Gap.id).where(among(Gap.message_id, self.messages))
+            ),
             **{part: among(part.run_id, self.runs) for part in parts},
         }
 
@@ -68,6 +79,8 @@ def find(person: Person) -> Holdings:
         arrivals=arrivals,
         notices=person.rows(Notice, Notice.address)
         | values(Notice.id, among(Notice.arrival_id, arrivals)),
+        members=person.rows(Member, Member.email),
+        blocks=person.rows(BlockedSender, BlockedSender.address),
         shared_threads={one.thread_id for one in theirs} - mail.whole_threads,
         mentions=named - messages,
     )

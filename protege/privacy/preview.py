@@ -9,10 +9,14 @@ from protege.db.base import Row
 from protege.db.transactions import session
 from protege.models import Account, Arrival, Change, Memory, Notice, Run, Step, Thread, Trace
 from protege.models.approval import Approval, ApprovalState
+from protege.models.article import Article
+from protege.models.blocked_sender import BlockedSender
 from protege.models.cascade import among
+from protege.models.gap import Gap, Proposal
 from protege.models.message import Attachment, Message, OutboxEntry
 from protege.models.persona import PersonaRecord, Responsibility, Revision
 from protege.models.rehearsal import Rehearsal, RehearsalCase
+from protege.models.team import Member
 from protege.privacy import row_redaction
 from protege.privacy.inventory import Holdings, values
 from protege.privacy.person import Person
@@ -34,8 +38,13 @@ _HEADINGS: dict[type[Row], str] = {
     Rehearsal: "Rehearsals",
     RehearsalCase: "Rehearsal cases",
     Memory: "Memories",
+    Gap: "Gaps",
+    Proposal: "Proposed articles",
+    Article: "Articles",
     Arrival: "Arrivals",
     Notice: "Notices",
+    Member: "Places on the team",
+    BlockedSender: "Blocks",
     Change: "Records in the log",
 }
 
@@ -68,6 +77,7 @@ def summarise(held: Holdings) -> Summary:
     effects = [
         (unfinished, "unfinished run", "{} would be stopped."),
         (pending, "pending approval", "{} would be withdrawn."),
+        (len(held.blocks), "block", "{} would be lifted, so their mail would be accepted again."),
         (unsent, "mail", "{} in the outbox would never be sent."),
         (
             len(for_others),
@@ -109,6 +119,8 @@ def _settings_that_name(person: Person) -> list[str]:
     for words, rows in places.items():
         names = values(PersonaRecord.name, among(PersonaRecord.id, {row[0] for row in rows}))
         found += map(words.format, sorted(names))
+    if keys := len(person.rows(Article, Article.key)):
+        found.append(f"The key of {counted(keys, 'article')}")
     if person.rows(Account, Account.email):
         found.append("An operator's account, and the record of what that operator did")
     return found

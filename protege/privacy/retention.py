@@ -19,18 +19,21 @@ from protege.db.base import Row
 from protege.db.queues import local_worker
 from protege.db.row_locks import set_lock_timeout
 from protege.db.transactions import session, transaction
-from protege.inbox import needs_you
+from protege.inbox import needs_you, undo
 from protege.models import Approval, Arrival, Notice, Run, Thread, Trace, file_deletion, now, vacuum
 from protege.models.cascade import among, erase_all, lock_rows
 from protege.models.mailbox import MailboxRecord, SentCopy
 from protege.models.message import Delivery, DeliveryState, Message, OutboxEntry, Route
 from protege.models.rehearsal import Rehearsal, RehearsalCase
 from protege.models.run import UNFINISHED
+from protege.models.team import MemberAlert
+from protege.models.undo import UndoRecord
 from protege.privacy import orphaned_files, raw_mail
 from protege.privacy.inventory import is_on_no_thread
 
 BATCH = 50
 _PAUSE_SECONDS = 0.05  # between full batches, so that other writers get a turn
+_KEEP_ALERTS_DAYS = 90
 _MAX_DAYS = 365_000  # a date cannot go much further back
 _SENT_LEEWAY = timedelta(hours=1)
 
@@ -44,6 +47,7 @@ def prune() -> Counter[str]:
         ("thread", settings.keep_threads_days, Thread, _threads, erase_all),
         ("notice", settings.keep_threads_days, Notice, _notices, erase_all),
         ("arrival", settings.keep_threads_days, Arrival, _arrivals_on_no_thread, erase_all),
+        ("alert", _KEEP_ALERTS_DAYS, MemberAlert, _member_alerts, erase_all),
         ("trace", settings.keep_traces_days, Trace, _traces, erase_all),
         ("rehearsal", settings.keep_traces_days, Rehearsal, _rehearsals, erase_all),
         ("raw mail", settings.keep_raw_mail_days, Arrival, _raw_arrivals, raw_mail.drop),
@@ -54,6 +58,7 @@ def prune() -> Counter[str]:
         if days is not None:
             cutoff = now() - timedelta(days=min(days, _MAX_DAYS))
             deleted[noun] += _in_batches(table, partial(old, cutoff), remove)
+    _in_batches(UndoRecord, lambda: [undo.has_expired()], erase_all)
     with transaction(read_first=True):
         search.purge(at_once=False)
     orphaned_files.mark_for_deletion()
@@ -122,6 +127,10 @@ def _rehearsals(cutoff: datetime) -> Conditions:
     return [Rehearsal.created_at < cutoff, Rehearsal.id.not_in(unfinished)]
 
 
+def _member_alerts(cutoff: datetime) -> Conditions:
+    return [MemberAlert.created_at < cutoff]
+
+
 def _notices(cutoff: datetime) -> Conditions:
     explains_an_item = exists().where(Arrival.id == Notice.arrival_id, _needs_you(Arrival))
     return [Notice.created_at < cutoff, Notice.due_at.is_(None), ~explains_an_item]
@@ -155,7 +164,7 @@ def _raw_notices(cutoff: datetime) -> Conditions:
 
 
 def _threads_in_use() -> Select[Any]:
-    """Select the threads that have unfinished work, unsent mail or an item in Needs you."""
+    """Select the threads with unfinished work, unsent mail, a snooze or an item in Needs you."""
     of_messages = select(Message.thread_id)
     configured = select(MailboxRecord.id).where(MailboxRecord.is_configured())
     unfiled = select(SentCopy.message_id).where(
@@ -163,6 +172,7 @@ def _threads_in_use() -> Select[Any]:
     )
     each = [
         select(Thread.id).where(Thread.awaits_person),
+        select(Thread.id).where(Thread.snoozed_at.is_not(None)),
         of_messages.where(Message.is_open == true()),
         select(Approval.thread_id).where(_needs_you(Approval)),
         select(Thread.id).where(Thread.follow_up_at.is_not(None)),

@@ -10,13 +10,20 @@ from protege.db.base import Row
 from protege.db.search import reindex
 from protege.db.transactions import session, stream
 from protege.models import Approval, Arrival, Change, Extraction, Memory, Notice, Run, Step, Trace
+from protege.models.article import Article, ArticleRevision
+from protege.models.article_use import ArticleUse
+from protege.models.blocked_sender import BlockedSender
 from protege.models.cascade import among, erase_all
+from protege.models.gap import Gap, GapTerm, Proposal
 from protege.models.mailbox import MailboxRecord
 from protege.models.message import Attachment, Delivery, Message
 from protege.models.operator import SignInAttempt
 from protege.models.rehearsal import Rehearsal, RehearsalCase
+from protege.models.report import ReportedOperator
+from protege.models.saved_reply import SavedReply
+from protege.models.team import MemberAlert
 from protege.models.thread import Participant, Reference, Thread
-from protege.privacy import encrypted_reasoning, own_words, raw_mail, search_results
+from protege.privacy import articles, encrypted_reasoning, own_words, raw_mail, search_results
 from protege.privacy.inventory import Holdings, is_on_no_thread, values
 from protege.privacy.person import Column, Person
 from protege.privacy.value_redaction import Redactor
@@ -25,7 +32,7 @@ from protege.privacy.value_redaction import Redactor
 _COLUMNS: dict[type[Row], tuple[str, str]] = {
     Thread: (
         "subject hand_off_reason hand_off_summary follow_up_note",
-        "contact correspondent taken_by",
+        "contact correspondent taken_by last_taken_by",
     ),
     Message: (
         "subject text new_text own_note instruction layout_text",
@@ -38,16 +45,25 @@ _COLUMNS: dict[type[Row], tuple[str, str]] = {
     Trace: ("request response note label_reason invalid_calls", ""),
     RehearsalCase: ("reason pairs turns", ""),
     Memory: ("text", ""),
+    Gap: ("question", ""),
+    Proposal: ("title replaces text reason", "decided_by"),
     Arrival: (
         "subject",
         "envelope_from envelope_to mail_id from_address reason verification_reason decisions",
     ),
-    Rehearsal: ("", "instructions instructions_before"),
+    Rehearsal: ("", "instructions instructions_before article article_before"),
+    SavedReply: ("", "title body"),
+    Article: ("", "title text url"),
+    ArticleRevision: ("", "title text"),
+    ArticleUse: ("", "title passages"),
     Attachment: ("", "filename unreadable"),
     Delivery: ("", "detail"),
     Notice: ("", "detail"),
     MailboxRecord: ("", "error filing_error watching_error"),
+    ReportedOperator: ("", "email"),
     SignInAttempt: ("", "email"),
+    MemberAlert: ("", "actor"),
+    BlockedSender: ("", "operator"),
     Change: ("", "text"),
 }
 
@@ -99,6 +115,7 @@ def blank(blanks: Blanks) -> None:
     """Redact the rows. Call this after the person's own rows have been deleted."""
     person, rows = blanks.redactor.person, blanks.rows
     encrypted_reasoning.delete_on(blanks.threads)
+    articles.blank(person, rows[Article])
     for table, ids in rows.items():
         for row_id in sorted(ids):
             its = table.id == row_id
@@ -109,6 +126,7 @@ def blank(blanks: Blanks) -> None:
         reindex(table, ids)
     erase_all(Delivery, person.rows(Delivery, Delivery.address))
     _delete_extractions(blanks)
+    session().execute(delete(GapTerm).where(among(GapTerm.gap_id, rows[Gap])))
     session().execute(delete(Participant).filter_by(address=person.address))
     mail_ids = {row[0] for row in person.search(Reference.mail_id, Reference.mail_id)}
     session().execute(delete(Reference).where(among(Reference.mail_id, mail_ids)))
@@ -163,6 +181,8 @@ def _candidates(
         Message: among(Message.thread_id, threads),
         Run: among(Run.thread_id, threads),
         Memory: Memory.message_id.in_(messages),
+        Gap: among(Gap.thread_id, threads),
+        Proposal: among(Proposal.thread_id, threads),
         Arrival: Arrival.id.in_(messages.with_only_columns(Message.arrival_id)),
         **{part: part.run_id.in_(runs) for part in (Step, Approval, Trace, RehearsalCase)},
     }

@@ -1,8 +1,8 @@
-"""Rehearsals: trying other instructions or another model on a persona's past runs.
+"""Rehearsals: trying other instructions, another model or an article on a persona's past runs.
 
 `planning` picks the runs, and `cases` has the model take each run's turns again. `prompts` builds
 what it reads first, `replay` answers its calls from the run's steps, and `comparison` gives the
-verdict.
+verdict. `article_trials` has what is special to an article.
 """
 
 from dataclasses import replace
@@ -12,11 +12,14 @@ from sqlalchemy import insert, literal, select, update
 from protege import personas
 from protege.db.base import UtcDateTime
 from protege.db.queues import Queue, wake_after_commit
+from protege.db.row_locks import lock_for_update
 from protege.db.transactions import begin_write, lock, session
 from protege.errors import InvalidInput
 from protege.models import Rehearsal, RehearsalCase, Run, now
 from protege.models.rehearsal import RehearsalVerdict
 from protege.personas.profile import Profile
+from protege.rehearsal import article_trials
+from protege.rehearsal.article_trials import Trial
 from protege.rehearsal.planning import Plan
 from protege.rehearsal.results import Progress, progress_of
 
@@ -45,6 +48,7 @@ def start(plan: Plan, *, by: str, fingerprint: str | None = None) -> Rehearsal:
         model_before=plan.persona.model,
         instructions=plan.instructions,
         instructions_before=plan.persona.instructions,
+        **(plan.trial.columns() if plan.trial else {}),
     )
     session().add(rehearsal)
     session().flush()
@@ -82,8 +86,24 @@ def adopt(rehearsal: Rehearsal, *, by: str) -> list[str]:
     return changed
 
 
+def mark_published(rehearsal: Rehearsal, *, by: str) -> None:
+    """Record that the caller is publishing the rehearsed article, or raise `InvalidInput`."""
+    lock_for_update(rehearsal)
+    if obstacle := obstacle_to_adopting(rehearsal, progress_of(rehearsal.id)[rehearsal.id]):
+        raise InvalidInput(obstacle, field="")
+    rehearsal.adopted_by = by
+
+
 def obstacle_to_adopting(rehearsal: Rehearsal, progress: Progress) -> str | None:
     """Return why the rehearsal's change cannot be adopted, or None if it can."""
+    if (trial := Trial.of(rehearsal)) is None:
+        return _obstacle_in_persona(rehearsal) or _lack_of_results(progress)
+    if rehearsal.adopted_by:
+        return f"{rehearsal.adopted_by} has already published this article."
+    return article_trials.obstacle_to_publishing(trial) or _lack_of_results(progress)
+
+
+def _obstacle_in_persona(rehearsal: Rehearsal) -> str | None:
     persona = rehearsal.persona
     current = persona.instructions, persona.model
     if current == (rehearsal.instructions, rehearsal.model):
@@ -93,6 +113,10 @@ def obstacle_to_adopting(rehearsal: Rehearsal, progress: Progress) -> str | None
             f"{persona.name}'s instructions or model were changed after this rehearsal began, and "
             "adopting it would undo that. Rehearse again from what it has now."
         )
+    return None
+
+
+def _lack_of_results(progress: Progress) -> str | None:
     if not progress.compared:
         cause = "No case has a result"
         if progress.failed and progress.failed == progress.total:

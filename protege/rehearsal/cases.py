@@ -17,9 +17,11 @@ from protege.db.lease import Claim, Lease, LeaseLost, count_due, leased
 from protege.db.queues import Queue, wake_after_commit
 from protege.db.transactions import begin_write, commit_and_release, session, transaction
 from protege.errors import InvalidInput, ModelError, StoreUnavailable
+from protege.knowledge.briefing import trying
 from protege.models import RehearsalCase, RunState, now
 from protege.models.rehearsal import RehearsalVerdict
 from protege.rehearsal import prompts
+from protege.rehearsal.article_trials import Trial
 from protege.rehearsal.planning import live_mail_waits
 from protege.rehearsal.replay import Replay
 from protege.resolvers.base import ResolverError
@@ -79,11 +81,14 @@ def _rehearse(lease: Lease) -> None:
     if one.interruptions >= MAX_INTERRUPTIONS:
         died = f"Its worker died {one.interruptions} times at one turn."
         return _commit_verdict(lease, RehearsalVerdict.FAILED, died)
-    traced = prompts.from_trace(one.run, one.rehearsal.instructions)
-    briefing = traced or prompts.from_resolvers(one.run, one.rehearsal)
-    # A resolver may have replaced the session, so the case is loaded again.
-    replay = Replay(lease.work(RehearsalCase), lease, is_briefed_anew=traced is None)
-    ending = harness.converse(replay, briefing, replay)
+    trial = Trial.of(one.rehearsal)
+    with trying(trial.content if trial else None):
+        is_traceable = not (trial or prompts.lacked_todays_passages(one.run))
+        traced = prompts.from_trace(one.run, one.rehearsal.instructions) if is_traceable else None
+        briefing = traced or prompts.from_resolvers(one.run, one.rehearsal)
+        # A resolver may have replaced the session, so the case is loaded again.
+        replay = Replay(lease.work(RehearsalCase), lease, is_briefed_anew=traced is None)
+        ending = harness.converse(replay, briefing, replay)
     if ending.state is RunState.QUEUED:
         return lease.release_and_commit(due_at=now())
     verdict, reason = replay.comparison.verdict(ending.reason)

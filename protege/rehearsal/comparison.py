@@ -1,9 +1,8 @@
 """Pairs a model's calls with those of a past run, and says how the two differ."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from protege.base.text import one_line
-from protege.inference.window import READER
 from protege.models import Step, StepKind
 from protege.models.rehearsal import Difference, Pair, RehearsalVerdict
 from protege.providers import ToolCall, ToolSpec, Turn
@@ -12,11 +11,13 @@ from protege.tools import send_email
 
 
 class Comparison:
-    def __init__(self, steps: Sequence[Step], tools: Sequence[ToolSpec]) -> None:
+    def __init__(
+        self, steps: Sequence[Step], tools: Sequence[ToolSpec], *, ignored: Collection[str]
+    ) -> None:
         self._specs = {tool.name: tool for tool in tools}
-        # Reading what was left out of a prompt is no action, and depends on the model's window.
+        self._ignored = ignored  # the tools whose calls are not compared
         calls = (step for step in steps if step.kind is StepKind.CALL)
-        self._recorded = [step for step in calls if step.tool != READER.name]
+        self._recorded = [step for step in calls if step.tool not in ignored]
         self._text_before = [step.text for step in steps if step.kind is StepKind.TURN][-1]
         self._text_after = ""
         self._says_done = False  # the model's latest turn was to be its last
@@ -78,7 +79,7 @@ class Comparison:
                     found[number] = step = self._recorded[index]
                     self._paired[index] = Pair(call.name, step.arguments, call.arguments, wanted)
         for number, call in enumerate(calls):
-            if number not in found and call.name != READER.name:
+            if number not in found and call.name not in self._ignored:
                 new = Pair(call.name, None, call.arguments, Difference.NEW)
                 self._new.append((self._last_paired(), new))
         return found

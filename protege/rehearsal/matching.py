@@ -7,7 +7,7 @@ from typing import Any
 
 from protege.models.rehearsal import Difference
 from protege.providers import ToolSpec
-from protege.tools import follow_up, hand_off, no_reply, send_email
+from protege.tools import follow_up, hand_off, no_reply, send_email, tag_thread
 from protege.tools.sending import as_list
 
 Schema = Mapping[str, Any]
@@ -16,7 +16,7 @@ Schema = Mapping[str, Any]
 _FREE_TEXT_ARGUMENTS = {
     send_email.name: ("body", "subject", "own_note"),
     no_reply.name: ("reason",),
-    hand_off.name: ("reason", "summary"),
+    hand_off.name: ("reason", "summary", "category"),  # only reports read the category
     follow_up.name: ("note",),
 }
 _LIST_ARGUMENTS = ("to", "cc", "attachments")
@@ -26,7 +26,7 @@ def compare(tool: str, before: str, after: str, spec: ToolSpec | None) -> Differ
     """Return how two calls differ, ignoring key order, number formats and explicit defaults."""
     if before == after:
         return Difference.SAME
-    old, new = (_values(tool, text, spec.parameters if spec else {}) for text in (before, after))
+    old, new = (_values(tool, text, spec) for text in (before, after))
     if old is None or new is None:
         return Difference.CHANGED
     differing = {name for name in old | new if old.get(name, ...) != new.get(name, ...)}
@@ -41,13 +41,18 @@ def says_done(tool: str, arguments: str) -> bool:
     return tool == send_email.name and (_parsed(arguments) or {}).get("done") is True
 
 
-def _values(tool: str, arguments: str, schema: Schema) -> dict[str, Any] | None:
+def _values(tool: str, arguments: str, spec: ToolSpec | None) -> dict[str, Any] | None:
     if (values := _parsed(arguments)) is None:
         return None
     if tool == send_email.name:
         values.pop("done", None)  # it saves a turn, and changes no mail
         for name in values.keys() & _LIST_ARGUMENTS:
             values[name] = as_list(values[name])
+    # The name is not enough, because a host's own tool may have it.
+    is_tagging = spec and (spec.name, spec.description) == (tag_thread.name, tag_thread.description)
+    if is_tagging and isinstance(values.get("tags"), list):
+        values["tags"] = sorted(values["tags"], key=str)
+    schema = spec.parameters if spec else {}
     try:
         return dict(_without_defaults(values, schema, schema.get("$defs", {})))
     except RecursionError:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flask import has_request_context
@@ -16,12 +16,16 @@ from protege.db.queues import local_worker
 from protege.db.transactions import session
 from protege.errors import InvalidInput
 from protege.inference import choices
+from protege.knowledge import briefing
 from protege.models import Heartbeat, Label, Message, PersonaRecord, Trace
 from protege.models.persona import unix_lines
 from protege.models.run import Run, RunState, Step, StepKind
 from protege.providers import ToolSpec
+from protege.rehearsal.article_trials import Trial, relevant_runs
+from protege.resolvers import KnowledgeResolver
 from protege.runs.kinds import Persona, app_kinds
 from protege.runs.queue import MAY_START
+from protege.tools import search_knowledge
 from protege.tools.mcp.link import PAGE_WAIT_SECONDS, RUN_WAIT_SECONDS
 from protege.tools.toolset import Toolset
 
@@ -42,6 +46,7 @@ class Plan:
     label: Label | None
     runs: Sequence[int]
     tokens: int
+    trial: Trial | None = None
 
     @property
     def changes_nothing(self) -> bool:
@@ -56,16 +61,73 @@ def plan(
     persona: PersonaRecord, *, instructions: str, model: str | None, last: int, label: Label | None
 ) -> Plan:
     """Plan to rehearse the persona's `last` runs, or the last ones that have the label."""
+    _check(persona, last)
+    instructions = _checked_instructions(instructions, persona)
+    if not (ids := _latest_runs(persona, last, label)):
+        raise InvalidInput(_reason_for_no_runs(persona, label), field="")
+    return _estimated(persona, ids, instructions=instructions, model=model, label=label)
+
+
+def plan_for_article(persona: PersonaRecord, trial: Trial, *, last: int) -> Plan:
+    """Plan to try an article on up to `last` of the persona's latest runs: those that it fits."""
+    _check(persona, last)
+    allowed = trial.content.persona_ids
+    if allowed is not None and persona.id not in allowed:
+        raise InvalidInput(f"{persona.name} may not use this article. Choose another persona.")
+    if not (is_given_passages(persona) or searches_articles(persona)):
+        raise not_given_passages(persona)
+    if not (ids := relevant_runs(trial, _latest_runs(persona, MAX_RUNS, None))):
+        whose = " An internal article is only for staff's mail." if trial.content.internal else ""
+        raise InvalidInput(
+            f"This article matches none of {persona.name}'s recent mail.{whose} "
+            "Choose another persona, or use the words that senders use."
+        )
+    more = min(len(trial.content.text), briefing.DEFAULT_TOKENS * _CHARACTERS_PER_TOKEN)
+    planned = _estimated(
+        persona, ids[:last], instructions=persona.instructions, model=persona.model, more=more
+    )
+    return replace(planned, trial=trial)
+
+
+def is_given_passages(persona: PersonaRecord) -> bool:
+    return any(isinstance(one, KnowledgeResolver) for one in kind_of(persona).message_resolvers)
+
+
+def not_given_passages(persona: PersonaRecord) -> InvalidInput:
+    return InvalidInput(
+        f"{persona.name} is not given articles. Add KnowledgeResolver() to the "
+        f"message_resolvers of {persona.kind}, or choose another persona.",
+        field="persona",
+    )
+
+
+def searches_articles(persona: PersonaRecord) -> bool:
+    """Return whether the persona has the built-in `search_knowledge`, and not a host's own."""
+    own = Toolset(kind_of(persona).tools).own.get(search_knowledge.name)
+    return own is search_knowledge and persona.may_call(search_knowledge.name)
+
+
+def _check(persona: PersonaRecord, last: int) -> None:
     if not 0 < last <= MAX_RUNS:
         raise InvalidInput(f"Give a number of runs from 1 to {MAX_RUNS}.", field="last")
     if (provider := persona.provider or DEFAULT) not in choices.app_providers.get():
         raise InvalidInput(choices.why_missing(provider), field="")
-    instructions = _checked_instructions(instructions, persona)
+    tools_of(persona)  # it raises while an MCP server is down
+
+
+def _estimated(
+    persona: PersonaRecord,
+    ids: Sequence[int],
+    *,
+    instructions: str,
+    model: str | None,
+    label: Label | None = None,
+    more: int = 0,
+) -> Plan:
+    """Return the plan for these runs. Each prompt gains `more` characters of articles."""
     tools = json.dumps([vars(tool) for tool in tools_of(persona)])
-    runs = _runs(persona, last, label)
-    if not runs:
-        raise InvalidInput(_reason_for_no_runs(persona, label), field="")
-    more = len(instructions) - len(persona.instructions)
+    runs = _facts_of(ids)
+    more += len(instructions) - len(persona.instructions)
     tokens = sum(_tokens(run, more=more, fixed=len(instructions) + len(tools)) for run in runs)
     return Plan(
         persona=persona,
@@ -84,13 +146,13 @@ def kind_of(persona: PersonaRecord) -> type[Persona]:
     raise InvalidInput(f"The app has no kind called {persona.kind}. {remedy}", field="")
 
 
-def tools_of(persona: PersonaRecord) -> list[ToolSpec]:
+def tools_of(persona: PersonaRecord, run: Run | None = None) -> list[ToolSpec]:
     """Return the persona's tools. Without some of them, a rehearsal would show false changes."""
     wait = PAGE_WAIT_SECONDS if has_request_context() else RUN_WAIT_SECONDS
     found = Toolset(kind_of(persona).tools).available(persona, wait=wait)
     if found.missing:
         raise InvalidInput(f"{found.missing[0]} Rehearse once the server is back.", field="")
-    return [tool.spec for tool in found.tools if persona.may_call(tool.name)]
+    return [tool.offer() for tool in found.tools if tool.is_offered(persona, run)]
 
 
 def _checked_instructions(instructions: str, persona: PersonaRecord) -> str:
@@ -103,7 +165,7 @@ def _checked_instructions(instructions: str, persona: PersonaRecord) -> str:
     return text
 
 
-def _runs(persona: PersonaRecord, last: int, label: Label | None) -> Sequence[Any]:
+def _latest_runs(persona: PersonaRecord, last: int, label: Label | None) -> Sequence[int]:
     """Return the latest runs in which the model took a turn, except those queued or running."""
     picked = (
         select(Run.id)
@@ -115,13 +177,16 @@ def _runs(persona: PersonaRecord, last: int, label: Label | None) -> Sequence[An
     )
     if label:
         picked = picked.where(Run.id.in_(select(Trace.run_id).filter_by(label=label)))
+    return session().scalars(picked).all()
+
+
+def _facts_of(ids: Sequence[int]) -> Sequence[Any]:
     facts = select(
         Run.id,
         (Run.input_tokens + Run.output_tokens).label("tokens"),
         select(func.count()).where(*_ITS_TURNS).correlate(Run).scalar_subquery().label("turns"),
         func.length(Message.text).label("characters"),
     )
-    ids = session().scalars(picked).all()
     return session().execute(facts.join(Run.message).where(Run.id.in_(ids))).all()
 
 

@@ -9,18 +9,31 @@ from sqlalchemy.orm import ORMExecuteState, with_loader_criteria
 
 from protege.base.text import storable
 from protege.context import Context
+from protege.db.previews import storing_nothing
 from protege.db.statements import set_committed
 from protege.db.transactions import session
 from protege.errors import InvalidInput
 from protege.inference import chat, echoes, window
+from protege.knowledge import briefing
 from protege.models import Memory, Message, Rehearsal, Revision, Run, Step, StepKind, Trace
-from protege.personas.preview import storing_nothing
 from protege.providers import PromptMessage
 from protege.rehearsal.planning import kind_of
+from protege.resolvers import KnowledgeResolver
 from protege.resolvers.base import contribution
 from protege.runs import prompt
 
 Prompt = list[PromptMessage]
+
+
+def lacked_todays_passages(run: Run) -> bool:
+    """Return whether the run read no article, but would be given some now. Its trace has none."""
+    chain = prompt.resolvers_for(run, kind_of(run.persona))
+    if run.article_uses or not any(isinstance(one, KnowledgeResolver) for one in chain):
+        return False
+    try:
+        return bool(briefing.for_mail(run))
+    except briefing.SearchFailed:
+        return False
 
 
 def from_trace(run: Run, instructions: str) -> Prompt | None:

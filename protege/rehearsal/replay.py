@@ -5,18 +5,19 @@ from dataclasses import asdict, replace
 from uuid import uuid4
 
 from protege.base.text import storable
+from protege.context import Context
 from protege.db.lease import Lease
 from protege.db.queues import local_worker
 from protege.db.transactions import transaction
-from protege.errors import InvalidCall
+from protege.errors import ToolError
 from protege.inference import choices, window
 from protege.inference.journal import OUT_OF_TOKENS, Attempt, Journal, has_stopped, steps_from
 from protege.models import Ending, Origin, RehearsalCase, RunState, Step, StepKind, StepState
 from protege.providers import ModelRequest, ToolSpec, Turn
 from protege.rehearsal import matching
 from protege.rehearsal.comparison import Comparison
-from protege.rehearsal.planning import live_mail_waits, tools_of
-from protege.tools import hand_off, no_reply, send_email
+from protege.rehearsal.planning import live_mail_waits, searches_articles, tools_of
+from protege.tools import hand_off, knowledge, no_reply, search_knowledge, send_email
 
 _ANSWERING_TOOLS = (send_email.name, no_reply.name, hand_off.name)
 _MODEL_STEPS = (StepKind.TURN, StepKind.CALL)
@@ -30,9 +31,13 @@ class Replay(Journal):
         super().__init__(case.run, lease)
         recorded = case.run.steps
         self.max_turns += len(recorded)  # an operator may have given the run more turns
-        self._model, self._tools = case.rehearsal.model, tools_of(case.run.persona)
+        self._model, self._tools = case.rehearsal.model, tools_of(case.run.persona, case.run)
         self._is_briefed_anew = is_briefed_anew
-        self.comparison = Comparison(recorded, self._tools)
+        # These calls only read what Protege holds, so they are made afresh and are not compared.
+        self._readers = {window.READER.name: self._read_left_out}
+        if searches_articles(case.run.persona):
+            self._readers[search_knowledge.name] = self._search_knowledge
+        self.comparison = Comparison(recorded, self._tools, ignored=self._readers.keys())
         reminders = (step for step in recorded if step.kind in (StepKind.REMINDER, StepKind.RETRY))
         self._reminders = [step.text for step in reminders if step.text]
         self._was_cut_short = not has_stopped([one for one in recorded if one.kind in _MODEL_STEPS])
@@ -52,8 +57,11 @@ class Replay(Journal):
 
     def execute(self, call: Step) -> Ending | None:
         """Give the call the result that it had in the run."""
-        if call.tool == window.READER.name:
-            self._read_left_out(call)
+        if read := self._readers.get(call.tool):
+            try:
+                call.state, call.text = StepState.DONE, read(call.arguments)
+            except ToolError as error:
+                call.state, call.text = StepState.ERROR, f"Error: {error}"
             return None
         recorded = self._recorded_calls.pop(call)
         was, now = (matching.says_done(call.tool, one.arguments) for one in (recorded, call))
@@ -106,11 +114,12 @@ class Replay(Journal):
         is_unanswered = self.run.message.origin is Origin.OUTSIDE and not has_answered
         return Ending(RunState.UNANSWERED if is_unanswered else RunState.DONE)
 
-    def _read_left_out(self, call: Step) -> None:
-        try:
-            call.state, call.text = StepState.DONE, window.read(self.conversation(), call.arguments)
-        except InvalidCall as error:
-            call.state, call.text = StepState.ERROR, f"Error: {error}"
+    def _read_left_out(self, arguments: str) -> str:
+        return window.read(self.conversation(), arguments)
+
+    def _search_knowledge(self, arguments: str) -> str:
+        values = search_knowledge.validate_call(Context.of(self.run), arguments)
+        return knowledge.search(self.run, values["query"])[0]
 
     def _append(self, turn: Turn) -> None:
         turn_step, *calls = steps_from(turn, 0)

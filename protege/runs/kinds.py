@@ -8,10 +8,15 @@ from protege import tools as built_in
 from protege.base.state import PerApp
 from protege.errors import ConfigurationError
 from protege.inference.window import READER
-from protege.resolvers import LoadTextResolver, MemoryResolver, ThreadHistoryResolver
+from protege.resolvers import (
+    KnowledgeResolver,
+    LoadTextResolver,
+    MemoryResolver,
+    ThreadHistoryResolver,
+)
 from protege.resolvers.base import AnyResolver, is_resolver
 from protege.tools import MCPServer, Tool
-from protege.tools.toolset import Entry, Toolset
+from protege.tools.toolset import Entry, Toolset, without_replaced
 
 _INSTRUCTIONS = LoadTextResolver(lambda context: context.persona.instructions, name="Instructions")
 
@@ -29,11 +34,14 @@ class Persona:
         built_in.remember,
         built_in.forget,
         built_in.search_mail,
+        built_in.tag_thread,
+        built_in.search_knowledge,
     )
     message_resolvers: ClassVar[Sequence[AnyResolver]] = (
         _INSTRUCTIONS,
         MemoryResolver(),
         ThreadHistoryResolver(),
+        KnowledgeResolver(),
     )
     responsibility_resolvers: ClassVar[Sequence[AnyResolver]] = (_INSTRUCTIONS,)
 
@@ -71,8 +79,9 @@ def _check(kind: type[Persona]) -> None:
             raise ConfigurationError(
                 f"{kind.__name__}.tools lists {entry!r}, which is not a tool. Put @tool above it."
             )
+    entries = without_replaced(kind.tools)
     for sort, plural in ((Tool, "tools"), (MCPServer, "MCP servers")):
-        names = Counter(entry.name for entry in kind.tools if isinstance(entry, sort))
+        names = Counter(entry.name for entry in entries if isinstance(entry, sort))
         if twice := [name for name, count in names.items() if count > 1]:
             raise ConfigurationError(
                 f"{kind.__name__} has two {plural} called {twice[0]}. Rename one."

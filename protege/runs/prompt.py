@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from protege.core import trust, unanswered, visibility
 from protege.inference import prompt
-from protege.models import Message, Origin, PersonaRecord, Run
+from protege.knowledge.briefing import PassagesMessage
+from protege.models import Excerpt, Message, Origin, PersonaRecord, Run
 from protege.providers import PromptMessage
 from protege.resolvers.base import AnyResolver
 from protege.resolvers.quote_dedup import Shown
@@ -44,16 +45,24 @@ def about_signature(persona: PersonaRecord) -> list[PromptMessage]:
 def with_mail(run: Run, resolved: list[PromptMessage]) -> list[PromptMessage]:
     """Return the resolvers' messages, followed by the mail that the run answers."""
     known = {call.id for one in resolved for call in one.calls}
-    briefing = [*resolved, *(() if run.is_alone else _superseded_work(run, known=known))]
+    passages = [one for one in resolved if isinstance(one, PassagesMessage)]
+    stable = [one for one in resolved if not isinstance(one, PassagesMessage)]
+    briefing = [*stable, *(() if run.is_alone else _superseded_work(run, known=known))]
     # The note goes before the history, so that a provider's cache of the prompt still matches.
     at = next((n for n, one in enumerate(briefing) if one.role != "system"), len(briefing))
     briefing[at:at] = about_signature(run.persona)
     shown = Shown(briefing)
+    briefing += passages
     for message in [run.message] if run.is_alone else run.messages():
         if message.forwarded_by:
             briefing.append(prompt.about_forward(message))
         briefing.append(prompt.inbound(message, shown.text_of(message)))
     return [*briefing, *map(prompt.later_mail, coalescing.mail_since_retry(run))]
+
+
+def excerpts_in(briefing: Sequence[PromptMessage]) -> list[Excerpt]:
+    """Return the excerpts of articles that the briefing holds."""
+    return [part for one in briefing if isinstance(one, PassagesMessage) for part in one.excerpts]
 
 
 def open_mail_in(briefing: Sequence[PromptMessage], run: Run) -> list[Message]:

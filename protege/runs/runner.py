@@ -129,6 +129,7 @@ def _converse(journal: RunJournal) -> Ending:
     resolved = [*_resolve(kind, journal), *map(prompt.about_missing_tools, missing)]
     journal.briefed_by = [*(journal.briefed_by or ()), *missing]  # the run's page shows these
     messages = prompt.with_mail(journal.run, resolved)
+    journal.excerpts = prompt.excerpts_in(messages)
     if not run.is_alone:
         unanswered.commit_mail_read(journal.run, prompt.open_mail_in(messages, journal.run))
     return harness.converse(journal, messages, toolbox)

@@ -1,8 +1,12 @@
 // Every page works without this. It adds keys, local times and live updates.
 import "./drafts.js";
+import "./editor.js";
+import "./frames.js";
 import "./keys.js";
 import "./live.js";
+import "./mentions.js";
 import "./panels.js";
+import "./picker.js";
 import "./times.js";
 import "./providers.js";
 import "./unsaved.js";

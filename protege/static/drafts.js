@@ -7,7 +7,7 @@ const FIELDS = ["mode", "drawn", "persona", "subject", "body"];
 const form = document.querySelector("[data-draft]");
 const everyones = `protege.draft:${document.querySelector("meta[name=socket]").content}:`;
 // A sign-in may also end by itself, and the next in this tab may be someone else's.
-const prefix = `${everyones}${document.querySelector(".who").textContent}:`;
+export const prefix = `${everyones}${document.querySelector(".who").textContent}:`;
 const SENDING = `${prefix}sending`;
 
 function forgetOnSignOut({ target, defaultPrevented }) {
@@ -58,10 +58,12 @@ function keepMode(name) {
 }
 
 function keepDrafts() {
-  // A form that was taken leads to its message. Any other answer leaves the draft where it is.
+  // A form that was taken leads to its message, or to a note that it was sent. Any other answer
+  // leaves the draft where it is.
   const sending = JSON.parse(sessionStorage.getItem(SENDING));
   sessionStorage.removeItem(SENDING);
-  if (sending && location.hash.startsWith("#message-") && location.hash !== sending.hash) {
+  const isOnIt = location.hash.startsWith("#message-") && location.hash !== sending?.hash;
+  if (sending && (isOnIt || document.getElementById("sent"))) {
     sessionStorage.removeItem(sending.name);
   }
   document.addEventListener("submit", forgetOnSignOut);

@@ -1,12 +1,15 @@
 // On a notice, the page fetches itself and morphs each [data-live] element to its new form.
 // The steps of a run at work, [data-steps], are fetched alone and at once; the rest follows.
 // A page with none outside its nav opens no socket, since each one holds a thread of the server.
+import { sharePresence } from "./presence.js";
 import { watchButtons } from "./presses.js";
 import { mustWait, watchSelection } from "./steady.js";
+import { watchTicks } from "./ticks.js";
 
 const UNHURRIED_MS = 700;
 const RETRY_MS = 3000;
 const HELD_MS = 1000;
+const AWAY_MS = 60_000; // someone who looks up an order in another tab is still on the thread
 
 const regions = () => [...document.querySelectorAll("[data-live]")];
 const steps = () => document.querySelector("[data-steps]");
@@ -101,6 +104,7 @@ async function updatePage(number) {
   const held = await morph(regions(), page);
   paintStatus(...(held ? ["Update waiting", "wait"] : link));
   if (held) refreshIn(HELD_MS);
+  document.dispatchEvent(new Event("protege:updated"));
   return true;
 }
 
@@ -119,7 +123,7 @@ async function updateSteps(number) {
 
 // Says whether any of the targets had to wait.
 async function morph(targets, page) {
-  const afterwards = [unfoldingNew(page), paint, following(), watchSelection(), watchButtons()];
+  const afterwards = [unfoldingNew(page), paint, following(), watchSelection(), watchTicks(), watchButtons()];
   let held = false;
   const swaps = targets.map((target) => {
     const fresh = page.getElementById(target.id);
@@ -146,7 +150,9 @@ function connect() {
     addTrailingSlash: false,
     transports: ["websocket"],
     auth: { thread },
+    autoConnect: !document.hidden,
   });
+  sharePresence(socket);
   const retry = () => {
     if (!document.hidden) socket.connect();
   };
@@ -176,10 +182,13 @@ function connect() {
     paint();
     follow();
   });
+  let leaving;
   document.addEventListener("visibilitychange", () => {
-    if (document.hidden) socket.disconnect();
+    clearTimeout(leaving);
+    if (document.hidden) leaving = setTimeout(() => socket.disconnect(), thread ? AWAY_MS : 0);
     retry();
   });
+  addEventListener("pagehide", () => socket.disconnect());
 }
 
 if (regions().some((region) => !region.closest(".nav"))) {

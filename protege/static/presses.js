@@ -45,13 +45,23 @@ function arrive() {
   rest(buttons(), MOMENT_MS);
 }
 
+// The part of a button that is in view. One that is scrolled out of its pane is in nobody's way.
+function visibleBox(button) {
+  const { left, right, top, bottom } = button.getBoundingClientRect();
+  const pane = button.closest(".scroll, [popover]")?.getBoundingClientRect() ?? { top, bottom };
+  return { left, right, top: Math.max(top, pane.top), bottom: Math.min(bottom, pane.bottom) };
+}
+
 const survey = () =>
   buttons().map((button) => ({
     button,
     deed: [button.form.getAttribute("action"), button.value, button.textContent].join(" "),
-    box: button.getBoundingClientRect(),
+    box: visibleBox(button),
   }));
-const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+// Buttons that only touch, as the priorities do, can overlap by a fraction of a pixel.
+const overlap = (a, b) =>
+  Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 &&
+  Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
 
 // Call this before a live update, and what it returns after.
 export function watchButtons() {
@@ -72,6 +82,7 @@ export function watchButtons() {
 addEventListener("submit", (event) => {
   if (!posts(event.target) || event.defaultPrevented) return;
   if (event.target.matches("[data-download]")) return; // no new page would come to end the wait
+  if (event.submitter?.formTarget === "_blank") return; // this page stays as it is
   if (sending) return event.preventDefault();
   sending = true;
   clearTimeout(timer);

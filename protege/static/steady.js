@@ -13,8 +13,10 @@ const items = (root) => [...root.querySelectorAll("[data-item]")];
 const identity = (item) => `${item.closest("[id]")?.id} ${item.getAttribute("href")}`;
 const order = (region) => items(region).map(identity).join("\n");
 
-// An update that leaves each row in its place never waits.
+// An update waits if it would remove an open editor. Otherwise, one that moves no row never does.
 export function mustWait(region, fresh) {
+  const editors = [...region.querySelectorAll(".editor:has(form)")];
+  if (editors.some(({ id }) => !fresh.querySelector(`#${id}`))) return true;
   if (!items(region).length || order(region) === order(fresh)) return false;
   const now = performance.now();
   return now - keyAt < AFTER_KEY_MS || (region.matches(":hover") && now - pointerAt < PARKED_MS);

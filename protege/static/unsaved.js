@@ -1,5 +1,5 @@
 // Asks before a link or another form's button throws away what was typed.
-// A [data-draft] form needs no question, since drafts.js keeps it.
+// A [data-draft] form needs no question, since drafts.js keeps it. editor.js keeps its own too.
 const QUESTION = "Your changes on this page are not saved, and will be lost. Continue without saving?";
 
 const touched = new WeakSet();
@@ -17,7 +17,7 @@ const isUnsaved = (form) =>
   form.hasAttribute("data-unsaved") ||
   (touched.has(form) && [...form.querySelectorAll("input, textarea, select")].some(differs));
 const unsaved = () =>
-  [...document.querySelectorAll("form[method=post]:not([data-draft])")].filter(isUnsaved);
+  [...document.querySelectorAll("form[method=post]:not([data-draft], [data-editor], [data-nothing-to-save])")].filter(isUnsaved);
 
 document.addEventListener("input", ({ target }) => {
   if (target.form) touched.add(target.form);

@@ -2,7 +2,7 @@
 
 from protege.testing.kit import Kit
 from protege.testing.model import ScriptedModel, call, say
-from protege.testing.results import Approval, Call, File, Mail, NoRun, RunResult
+from protege.testing.results import Approval, Call, File, Mail, NoRun, RunResult, UsedArticle
 
 __all__ = [
     "Approval",
@@ -13,6 +13,7 @@ __all__ = [
     "NoRun",
     "RunResult",
     "ScriptedModel",
+    "UsedArticle",
     "call",
     "say",
 ]

@@ -12,6 +12,7 @@ from protege.db.base import Row
 from protege.db.search import ddl
 from protege.db.transactions import begin_write, session
 from protege.errors import ConfigurationError
+from protege.knowledge.ranking import audiences
 from protege.models import Base, Heartbeat, Notice, Run, RunState, Step, Thread, schema
 from protege.models.message import Delivery, DeliveryState, Message, OutboxEntry
 
@@ -43,6 +44,7 @@ def prepared() -> Iterator[Before]:
     if not has_tables or schema.status(engine) is schema.Status.BEHIND:
         session().rollback()
         schema.upgrade()
+    audiences.forget()  # the last test's articles may have gone with its tables
     before = Before(message=_last_id(Message), run=_last_id(Run), step=_last_id(Step))
     session().commit()
     try:

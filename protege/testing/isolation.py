@@ -49,6 +49,7 @@ def isolated(app: Flask, model: Provider) -> Iterator[None]:
                 "base_url": None,
                 "dns_server": dns.NOWHERE,
                 "embedded_worker": False,
+                "embedding_model": None,
                 "mailboxes": [],
                 "providers": {
                     name: one.model_copy(update={"provider": model})

@@ -11,10 +11,12 @@ from flask.globals import app_ctx
 
 from protege import gateway, models
 from protege.context import Context
+from protege.core import triage
 from protege.core.trust import Principal
-from protege.db.transactions import session
+from protege.db.transactions import session, transaction
 from protege.errors import ConfigurationError, InvalidInput
 from protege.inbox import approvals
+from protege.knowledge.ranking import audiences
 from protege.mail.attachments import Given
 from protege.models import Message, Responsibility, Run, Step
 from protege.providers import PromptMessage
@@ -59,6 +61,7 @@ class Kit:
             stack.enter_context(isolated(self._app, self.model))
             app_fakes.set(self._app, self._fakes)
             self._before = stack.enter_context(database.prepared())
+            audiences.forget()  # an earlier test's articles may have gone with its database
             stack.enter_context(self._worker.listening())
             self._context, self._open = context, stack.pop_all()
         self._was_open = True
@@ -86,6 +89,11 @@ class Kit:
         """The calls and mails that are waiting for approval, oldest first."""
         with self._inside():
             return reading.approvals(models.Approval.run_id > self._before.run)
+
+    def create_tags(self, *names: str) -> None:
+        """Give the team these tags, so that a persona can choose them with `tag_thread`."""
+        with self._inside(), transaction():
+            triage.find_or_create_tags(",".join(names))
 
     def deliver(
         self,

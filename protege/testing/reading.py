@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, select
 from protege import models
 from protege.db.base import Row
 from protege.db.transactions import session
-from protege.models import ApprovalState, Direction, Message, Run, Step, StepKind
-from protege.testing.results import Approval, Call, File, Mail, RunResult
+from protege.models import ApprovalState, ArticleUse, Direction, Message, Run, Step, StepKind
+from protege.testing.results import Approval, Call, File, Mail, RunResult, UsedArticle
 from protege.traces.turns import parsed
 
 R = TypeVar("R", bound=Row)
@@ -25,6 +25,15 @@ def run(run_id: int) -> RunResult:
         reason=row.reason,
         calls=calls(Step.run_id == run_id),
         outbox=outbox(Message.sent_by_run_id == run_id),
+        articles=[
+            UsedArticle(
+                key=use.article.key if use.article else None,
+                title=use.title,
+                internal=use.internal,
+                passages=list(use.passages),
+            )
+            for use in rows(ArticleUse, ArticleUse.run_id == run_id)
+        ],
     )
 
 

@@ -49,6 +49,16 @@ class Approval:
 
 
 @dataclass(frozen=True, kw_only=True)
+class UsedArticle:
+    """An article that the model was given or found, with the passages that it read."""
+
+    key: str | None  # None if the article has since been removed
+    title: str
+    internal: bool
+    passages: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunResult:
     """The state of a run, with the calls that it made and the mail that it sent."""
 
@@ -59,6 +69,7 @@ class RunResult:
     reason: str
     calls: list[Call]
     outbox: list[Mail]
+    articles: list[UsedArticle] = field(default_factory=list)
 
 
 class NoRun(ProtegeError, AssertionError):

@@ -5,10 +5,12 @@ from protege.tools.base import Tool, tool
 from protege.tools.files import create_file, read_attachment
 from protege.tools.follow_ups import follow_up
 from protege.tools.handoff import hand_off
+from protege.tools.knowledge import search_knowledge
 from protege.tools.mcp.server import MCPServer
 from protege.tools.memory import forget, remember
 from protege.tools.searching import search_mail
 from protege.tools.sending import no_reply, send_email
+from protege.tools.tagging import tag_thread
 
 __all__ = [
     "MCPServer",
@@ -21,7 +23,9 @@ __all__ = [
     "on_shared_loop",
     "read_attachment",
     "remember",
+    "search_knowledge",
     "search_mail",
     "send_email",
+    "tag_thread",
     "tool",
 ]

@@ -15,6 +15,7 @@ from protege.base import watch
 from protege.context import Context
 from protege.core import trust
 from protege.errors import ConfigurationError, InvalidInput, ToolError
+from protege.models import PersonaRecord, Run
 from protege.providers import ToolSpec
 from protege.tools.awaiting import awaited
 from protege.tools.signature import SignatureParameters
@@ -68,6 +69,9 @@ class Tool(Generic[P, R]):
         self.timeout = checked_timeout(timeout)
         self.server: str | None = None  # the name of the MCP server that it comes from
         self.needs_trusted_run = False  # if true, a call in any other run waits for approval
+        self.update_spec: Callable[[ToolSpec], ToolSpec] | None = None  # adds choices that change
+        # If this returns False, the tool is not offered.
+        self.is_useful: Callable[[PersonaRecord, Run | None], bool] | None = None
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigurationError(
                 "It is a generator, and a tool must return its result. Replace yield with return."
@@ -124,6 +128,14 @@ class Tool(Generic[P, R]):
         return {
             name: one.get("default") if isinstance(one, dict) else None for name, one in properties
         }
+
+    def is_offered(self, persona: PersonaRecord, run: Run | None = None) -> bool:
+        """Return whether the persona gets the tool now: in this run, or else in any."""
+        return persona.may_call(self.name) and (not self.is_useful or self.is_useful(persona, run))
+
+    def offer(self) -> ToolSpec:
+        """Return the tool as a model should read it now."""
+        return self.update_spec(self.spec) if self.update_spec else self.spec
 
     def validate_call(self, context: Context, arguments: str) -> dict[str, Any]:
         """Parse the model's JSON arguments. Raise `ToolError` if the call is invalid or refused."""

@@ -1,7 +1,7 @@
 """`read_attachment` and `create_file`: the model reads and makes files on its thread."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sqlalchemy import select
@@ -16,7 +16,7 @@ from protege.errors import ToolError
 from protege.inference import choices, prompt
 from protege.inference.run_journal import Result
 from protege.mail.attachments import File, files_on_thread, files_over_limits, store_files
-from protege.models import Attachment, Message
+from protege.models import Attachment, Message, Run
 from protege.tools import inner_files, paging, spreadsheets
 from protege.tools.base import tool
 from protege.tools.extractors import formats, unsupported
@@ -38,7 +38,7 @@ def read_attachment(context: Context, file: str, page: int = 1) -> Result:
     found = None
     if not _matching(known, file):
         found = inner_files.find(context.run, known, file, sees=sees, began=began)
-    outer, member = found or (_chosen(known, file), None)
+    outer, member = found or (choose_file(known, file), None)
     trust.commit_file_taint(context.run, outer)
     path, name = (member.path, member.name) if member else ("", outer.filename)
     contents = stored.contents_of(
@@ -80,8 +80,18 @@ def create_file(context: Context, filename: str, content: str) -> str:
 
 
 def find_file(context: Context, name: str) -> Attachment:
-    """Return the file on this thread that has this number, or the newest that has this name."""
-    return _chosen(_readable_files(context), name)
+    """Return the file on this thread that has this number, or the newest that has this name.
+
+    An approved call can also have the files that the operator added to it.
+    """
+    if context.approved_by:
+        added = select(Attachment).filter_by(
+            thread_id=context.thread.id, made_by_run_id=context.run.id, is_from_an_edit=True
+        )
+        for file in session().scalars(added):
+            if name == f"#{file.id}":
+                return file
+    return choose_file(_readable_files(context), name)
 
 
 def _matching(known: Sequence[Attachment], name: str) -> list[Attachment]:
@@ -90,7 +100,7 @@ def _matching(known: Sequence[Attachment], name: str) -> list[Attachment]:
     return named or [file for file in known if wanted.removeprefix("#") == str(file.id)]
 
 
-def _chosen(known: Sequence[Attachment], name: str) -> Attachment:
+def choose_file(known: Sequence[Attachment], name: str) -> Attachment:
     if not (found := _matching(known, name)):
         remedy = f"Its files are:\n{_listing(known[:_MAX_LISTED])}" if known else "It has none."
         raise ToolError(f"This thread has no such file. {remedy}")
@@ -105,22 +115,31 @@ def why_unreadable(file: Attachment) -> str | None:
     return file.unreadable or unsupported.by_label(stored.label_of(file))
 
 
-def _readable_files(context: Context) -> list[Attachment]:
-    """Return the files on the thread that this run may read, newest first."""
+def files_readable_by(runs: Collection[Run]) -> dict[int, list[Attachment]]:
+    """Return the files on each run's thread that it may read, newest first, by the run's id."""
     on_thread = (
-        select(Attachment, Message)
-        .outerjoin(Message)
-        .where(Attachment.thread_id == context.thread.id)
+        select(Run, Attachment, Message)
+        .select_from(Run)
+        .join(Attachment, Attachment.thread_id == Run.thread_id)
+        .outerjoin(Message, Message.id == Attachment.message_id)
+        .where(Run.id.in_([run.id for run in runs]))
         .where(
             Message.id.is_(None)
-            | Message.is_before(context.message.id)
-            | (Message.id == context.message.id)
+            | Message.is_before(Run.message_id.expression)
+            | (Message.id == Run.message_id)
         )
         .order_by(Attachment.id.desc())
         .options(defer(Message.text))
     )
-    found = session().execute(on_thread)
-    return [file for file, mail in found if visibility.may_read_file(context.run, file, mail)]
+    found: dict[int, list[Attachment]] = {run.id: [] for run in runs}
+    for run, file, mail in session().execute(on_thread):
+        if visibility.may_read_file(run, file, mail):
+            found[run.id].append(file)
+    return found
+
+
+def _readable_files(context: Context) -> list[Attachment]:
+    return files_readable_by([context.run])[context.run.id]
 
 
 def _listing(known: Sequence[Attachment]) -> str:

@@ -6,7 +6,7 @@ A result never repeats the note, because results stay in history after the note 
 from protege.base import addresses
 from protege.base.text import one_line
 from protege.context import Context
-from protege.core import explanations
+from protege.core import explanations, trust
 from protege.core.memories import Notebook
 from protege.core.trust import Principal
 from protege.errors import ToolError
@@ -23,6 +23,8 @@ def remember(context: Context, fact: str, about: str | None = None) -> str:
             someone who has not written on this thread. Then it is their address.
     """
     notebook = _notebook(context, about)
+    if refusal := trust.reason_to_refuse_memory(context.run):
+        raise ToolError(refusal)
     with as_tool_error():
         notebook.remember(fact, source=context.message)
     doubt = "" if notebook.is_verified else " The sender is not verified, so a new note says so."

@@ -17,8 +17,9 @@ from protege.inference.run_journal import Held, Result
 from protege.mail import routing
 from protege.mail.attachments import files_over_limits
 from protege.mail.inbound import access
-from protege.mail.outbound import recipient_policy
+from protege.mail.outbound import outbox, recipient_policy
 from protege.mail.outbound.addressing import Draft, ResolvedHeaders
+from protege.mail.outbound.letter import Letter
 from protege.mail.outbound.reasoning import without_reasoning
 from protege.models import ApprovalKind, Attachment, Message, Route
 from protege.tools.base import as_tool_error, tool
@@ -134,6 +135,15 @@ def headers_for_approval(context: Context, values: dict[str, Any]) -> Json:
     """Return the recipients and subject of a `send_email` call, for an operator to approve."""
     with as_tool_error():
         return _as_json(gateway.check_draft(_draft(context, **values), answering=context.message))
+
+
+def letter_for_approval(context: Context, values: dict[str, Any]) -> Letter:
+    """Return what the recipients of a `send_email` call would read, without sending it."""
+    without_files: dict[str, Any] = values | {"attachments": ()}
+    with as_tool_error():
+        draft = _draft(context, **without_files)
+        headers = gateway.check_draft(draft, answering=context.message)
+    return outbox.preview(draft, headers, context.run)
 
 
 def hold_as_a_draft(context: Context, values: dict[str, Any], reason: str) -> NoReturn:

@@ -39,9 +39,10 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 # Sums of plain numbers, with a decimal comma, as a program reads "-5,2024-01-31" in one cell.
+# A group that repeats possessively is atomic too, or Python before 3.11.5 matches too much.
 _ARITHMETIC = re.compile(
-    rf"""(?:[{_OPERATORS}][{_OPERATORS}\s]*+ [{_CURRENCY}]? (?=[.,]?\d)
-    [\d.]*+ (?:\ *+"?,[\d.]*+)?+ (?:[eE][+-]?\d++)?+ (?!\s*+:) [%{_CURRENCY}"\s]*+)*+""",
+    rf"""(?>[{_OPERATORS}][{_OPERATORS}\s]*+ [{_CURRENCY}]? (?=[.,]?\d)
+    [\d.]*+ (?>\ *+"?,[\d.]*+)?+ (?>[eE][+-]?\d++)?+ (?!\s*+:) [%{_CURRENCY}"\s]*+)*+""",
     re.VERBOSE,
 )
 _OPERATOR = re.compile(f"[{_OPERATORS}]")
@@ -89,9 +90,9 @@ def _cell_starts(text: str, separator: str) -> Iterator[int]:
     separator and line break starts a cell.
     """
     end = rf"[{separator}\r\n]"
-    cell = rf'(?:"(?:[^"]++|"")*+"|[^"{separator}\r\n]*+)'
+    cell = rf'(?:"(?>[^"]++|"")*+"|[^"{separator}\r\n]*+)'
     first = 1 if text.startswith("\ufeff") else 0
-    is_well_quoted = re.compile(rf"{cell}(?:{end}{cell})*+").fullmatch(text, first)
+    is_well_quoted = re.compile(rf"{cell}(?>{end}{cell})*+").fullmatch(text, first)
     yield first
     for found in re.finditer(rf'"[^"]*+"|({end})' if is_well_quoted else f"({end})", text):
         if found[1]:

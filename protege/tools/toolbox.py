@@ -25,11 +25,12 @@ from protege.tools.handoff import hand_off
 from protege.tools.mcp.link import RUN_WAIT_SECONDS
 from protege.tools.memory import forget, remember
 from protege.tools.sending import has_attachments, hold_as_a_draft, no_reply, send_email
+from protege.tools.tagging import tag_thread
 from protege.tools.toolset import Toolset
 
 log = logging.getLogger(__name__)
 
-_INTERNAL_TOOLS = (send_email, no_reply, hand_off, follow_up, remember, forget)
+_INTERNAL_TOOLS = (send_email, no_reply, hand_off, follow_up, remember, forget, tag_thread)
 _TOOL_BROKE = "The tool broke, and operators can see why. Do not assume that it had its effect."
 
 
@@ -44,8 +45,8 @@ class Toolbox:
         return found.missing
 
     def offered(self) -> list[ToolSpec]:
-        persona = self._journal.run.persona
-        return [tool.spec for tool in self._tools.values() if persona.may_call(tool.name)]
+        run = self._journal.run
+        return [tool.offer() for tool in self._tools.values() if tool.is_offered(run.persona, run)]
 
     def may_repeat(self, call: Step) -> bool:
         if call.tool == window.READER.name:

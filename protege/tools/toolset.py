@@ -11,6 +11,31 @@ from protege.tools.mcp.server import MCPServer
 Entry = Tool[..., Any] | MCPServer
 
 _AT_ONCE = 0.001  # seconds: long enough to start an attempt
+# Protege finds these tools' stored calls by name, or they only work together with other parts.
+_IRREPLACEABLE = {
+    *("send_email", "no_reply", "hand_off", "follow_up", "search_mail"),
+    *("read_attachment", "remember", "forget"),
+}
+
+
+def without_replaced(entries: Sequence[Entry]) -> list[Entry]:
+    """Return the entries without the built-in tools whose names the host uses for its own.
+
+    A built-in tool that is added in a new version then cannot break a host that has the name.
+    """
+    hosts = [one for one in entries if not _may_be_replaced(one)]
+
+    def is_taken(name: str) -> bool:
+        return any(
+            one.may_have(name) if isinstance(one, MCPServer) else one.name == name for one in hosts
+        )
+
+    return [one for one in entries if not (_may_be_replaced(one) and is_taken(one.name))]
+
+
+def _may_be_replaced(entry: Entry) -> bool:
+    is_built_in = isinstance(entry, Tool) and str(entry.__module__).startswith("protege.")
+    return is_built_in and entry.name not in _IRREPLACEABLE
 
 
 class Available(NamedTuple):
@@ -20,7 +45,7 @@ class Available(NamedTuple):
 
 class Toolset:
     def __init__(self, entries: Sequence[Entry]) -> None:
-        self.own = {one.name: one for one in entries if isinstance(one, Tool)}
+        self.own = {one.name: one for one in without_replaced(entries) if isinstance(one, Tool)}
         self.servers = [one for one in entries if isinstance(one, MCPServer)]
 
     def server_of(self, name: str) -> MCPServer | None:

@@ -12,6 +12,7 @@ from protege.base import state, watch
 from protege.base.watch import Abandoned, Watch
 from protege.db.lease import Lease, any_due
 from protege.db.queues import Queue, Slot, local_worker
+from protege.knowledge.web import job as imports
 from protege.rehearsal import cases
 from protege.runs import runner
 from protege.workers import delivery
@@ -23,6 +24,7 @@ _DO_NEXT: dict[Queue, Callable[[], bool]] = {
     Queue.RUNS: runner.run_next,
     Queue.OUTBOX: delivery.deliver_next,
     Queue.REHEARSALS: cases.rehearse_next,
+    Queue.IMPORTS: imports.import_next,
 }
 _DO_CLAIMED: dict[Queue, Callable[[Lease], object]] = {
     Queue.RUNS: runner.run_claimed,

@@ -6,6 +6,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
 from threading import Event, Lock, Thread
 from typing import cast
 from uuid import uuid4
@@ -14,19 +15,22 @@ from flask import Flask
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from protege import privacy, traces
+from protege import privacy, reports, traces
 from protege.base import state
 from protege.base.config import Settings
 from protege.base.watch import Watch
 from protege.db import pool_share, sqlite_lock
-from protege.db.lease import count_due, held_leases, renew_leases
+from protege.db.lease import Lease, Work, count_due, held_leases, renew_leases
 from protege.db.queues import Queue, Slot, local_worker
 from protege.db.transactions import session, spare_engine, use_engine
-from protege.inbox import alerts
+from protege.inbox import alerts, member_alerts, snoozing
 from protege.inbox.needs_you import days
 from protege.ingress.imap import Poller
+from protege.knowledge import embeddings
+from protege.knowledge.web import job as imports
+from protege.learning import proposing
 from protege.mail.outbound import concurrency, smtp_pool
-from protege.models import MailboxRecord, Notice, OutboxEntry, Run
+from protege.models import MailboxRecord, Notice, OutboxEntry, Proposal, RehearsalCase, Run, Source
 from protege.models.heartbeat import BEAT, STUCK_SECONDS
 from protege.rehearsal import cases
 from protege.runs import follow_ups, runner, scheduler
@@ -43,6 +47,11 @@ GRACE_SECONDS = 25  # for tools and deliveries under way; supervisors tend to al
 _PRUNE_SECONDS = 3600
 _MAX_ABANDONED_PER_SLOT = 4  # threads that timed out, for each unit of concurrency
 _POLLER_GRACE_SECONDS = 5  # after that, a mailbox is released when its lease expires
+_REQUEUE: dict[type[Work], Callable[[Lease], object]] = {
+    Run: runner.requeue,
+    RehearsalCase: cases.requeue,
+    Source: imports.requeue,
+}
 
 
 class Worker:
@@ -55,6 +64,7 @@ class Worker:
             Queue.RUNS: settings.concurrency,
             Queue.OUTBOX: concurrency.MAX_UNDER_WAY,
             Queue.REHEARSALS: cases.max_concurrent(settings),
+            Queue.IMPORTS: imports.MAX_AT_ONCE,
         }
         self._pools = {one: Pool(app, one, size, self._watchdog) for one, size in sizes.items()}
         self._waker = rq.Waker(settings.redis_url) if settings.redis_url else None
@@ -100,9 +110,16 @@ class Worker:
                 self._every(SWEEP_SECONDS, smtp_pool.close_idle, until=self.stopping),
                 self._every(_PRUNE_SECONDS, privacy.prune, until=self.stopping),
                 self._every(alerts.TICK_SECONDS, alerts.tick, until=self.stopping),
+                self._every(snoozing.TICK_SECONDS, snoozing.tick, until=self.stopping),
+                self._every(member_alerts.TICK_SECONDS, member_alerts.tick, until=self.stopping),
                 self._every(days.TICK_SECONDS, days.tick, until=self.stopping),
+                self._every(proposing.TICK_SECONDS, proposing.tick, until=self.stopping),
+                self._every(reports.TICK_SECONDS, reports.tick, until=self.stopping),
                 self._every(traces.TICK_SECONDS, traces.tick, until=self.stopping),
             ]
+            if self._settings.embedding_model:
+                embed = partial(embeddings.tick, self.stopping)
+                self._task_threads += [self._every(SWEEP_SECONDS, embed, until=self.stopping)]
             for mailbox in self._settings.mailboxes:
                 poll = Poller(mailbox, self.stopping).poll_if_due
                 seconds = min(mailbox.poll_seconds, SWEEP_SECONDS)
@@ -149,11 +166,12 @@ class Worker:
                 sqlite_lock.write_history.set(self._app, history)
 
     def _requeue_and_check_busy(self) -> bool:
-        """Queue the work that only waits on the model, and return whether any other is left."""
-        leases = [one for one in list(held_leases.get()) if one.table is not MailboxRecord]
+        """Queue the work that only waits on a model or a site. Return whether any other is left."""
+        outside_pools = MailboxRecord, Proposal
+        leases = [one for one in list(held_leases.get()) if one.table not in outside_pools]
         for lease in leases:
             if lease.is_interruptible and not lease.lost:
-                (runner if lease.table is Run else cases).requeue(lease)
+                _REQUEUE[lease.table](lease)
         return sum(pool.busy for pool in self._pools.values()) > sum(one.lost for one in leases)
 
     def _is_busy(self) -> bool:
@@ -192,6 +210,9 @@ class Worker:
         rehearsals = self._pools[Queue.REHEARSALS]
         for _ in range(cases.count_ready(limit=rehearsals.size - rehearsals.busy)):
             rehearsals.wake()
+        sites = self._pools[Queue.IMPORTS]
+        for _ in range(count_due(Source, limit=sites.size - sites.busy)):
+            sites.wake()
 
     def _every(self, seconds: float, task: Callable[[], object], *, until: Event) -> Thread:
         def repeat() -> None:

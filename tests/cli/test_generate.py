@@ -63,13 +63,14 @@ def test_in_a_package_with_a_factory_each_part_is_tidy_and_passes_its_test(tmp_p
     assert " 5 passed" in run(tmp_path, "pytest")
 
 
-def test_a_new_persona_reads_its_instructions_and_then_the_history(generate, tmp_path):
+def test_a_new_persona_reads_its_instructions_the_history_and_then_articles(generate, tmp_path):
     generate("persona", "after", "sales")
 
     defined = {}
     exec((tmp_path / "after_sales_persona.py").read_text(), defined)
     chain = defined["AfterSalesPersona"].message_resolvers
-    assert [type(one).__name__ for one in chain] == ["LoadTextResolver", "ThreadHistoryResolver"]
+    names = [type(one).__name__ for one in chain]
+    assert names == ["LoadTextResolver", "ThreadHistoryResolver", "KnowledgeResolver"]
 
 
 def test_a_new_tool_counts_as_an_effect_and_the_advice_says_when_to_change_that(generate, tmp_path):

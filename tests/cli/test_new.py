@@ -51,7 +51,8 @@ def test_it_reads_the_same_variables_as_the_example(tmp_path):
     new(tmp_path)
 
     ours = variables(tmp_path / "settings.py", tmp_path / ".env.example")
-    assert ours == variables(ROOT / "examples/scoop/settings.py", ROOT / ".env.example")
+    examples = variables(ROOT / "examples/scoop/settings.py", ROOT / ".env.example")
+    assert ours == {one for one in examples if "SAMPLE_HISTORY" not in one}
     assert len(ours) > 15
 
 

@@ -3,7 +3,8 @@
 import contextvars
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 import simple_websocket
 from bs4 import BeautifulSoup
@@ -15,6 +16,8 @@ from werkzeug.security import generate_password_hash
 from werkzeug.serving import make_server
 
 from protege import Persona, ToolError, tool
+from protege.core import triage
+from protege.knowledge.ranking import audiences
 from protege.resolvers import LoadTextResolver, ThreadHistoryResolver
 from protege.tools import send_email
 from tests.support.browser import VENDOR
@@ -75,14 +78,19 @@ def words(element):
 
 
 @contextmanager
-def counting_queries(host):
+def counting_queries(host, *, with_joining=False):
+    """Collect the queries, except those that put a first-time operator on the team."""
     queries = []
+    # Otherwise the count would depend on when these two caches expire.
+    audiences.forget()
+    triage._cache.get().clear()
 
     def note(connection, cursor, statement, *_):
         queries.append(statement)
 
     event.listen(host.db.engine, "before_cursor_execute", note)
-    yield queries
+    with nullcontext() if with_joining else patch("protege.blueprints.common.joining.join"):
+        yield queries
     event.remove(host.db.engine, "before_cursor_execute", note)
 
 
@@ -146,6 +154,9 @@ class Socket:
                     return notice
             elif packet.startswith("41"):
                 raise ConnectionAbortedError("The server sent the socket away.")
+
+    def emit(self, name, *values):
+        self._wire.send("42" + json.dumps([name, *values]))
 
     def close(self):
         if self._wire.connected:

@@ -43,7 +43,7 @@ class Tab:
         pressed = {button["name"]: button["value"]} if button.has_attr("name") else {}
         return partial(
             self.client.post,
-            form.get("action", self.path),
+            button.get("formaction") or form.get("action", self.path),
             data=values(form) | pressed | typed,
             headers={"Referer": f"http://localhost{self.path}"},
             follow_redirects=True,

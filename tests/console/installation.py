@@ -1,6 +1,8 @@
 """An installation with some of everything in it, and a walk over all of its pages."""
 
 from collections import deque
+from dataclasses import asdict
+from datetime import timedelta
 from io import BytesIO
 from itertools import count
 from urllib.parse import parse_qs, urldefrag, urljoin, urlsplit
@@ -8,17 +10,28 @@ from urllib.parse import parse_qs, urldefrag, urljoin, urlsplit
 from flask_login import LoginManager
 from PIL import Image
 
-from protege import Link, OperatorAccounts
+from protege import Link, OperatorAccounts, rehearsal, reports
+from protege.learning import proposing
+from protege.models import (
+    AlertKind,
+    ArticleContent,
+    ImportOutcome,
+    PageNote,
+    Rehearsal,
+    Source,
+    SourceKind,
+    now,
+)
 from protege.personas import responsibilities
 from protege.rows import Responsibility
-from tests.console.console import add_operator, soup
+from tests.console.console import EMAIL, add_operator, soup
 from tests.console.filling import Tab
 from tests.console.test_threads_html import html_mail
 from tests.console.troubles import ANSWER, REFUND, Desk
 from tests.rehearsal.stage import rehearse_next
 from tests.support.mail import MAYA
 from tests.support.model import call, fail, say
-from tests.support.tables import Trace
+from tests.support.tables import Member, MemberAlert, Trace
 
 FIRST = "<first@example.com>"
 _FOLLOWED = ("href", "src", "hx-get")
@@ -46,10 +59,17 @@ class Installation(Desk):
         self.persona = self.persona or self.host.persona()
         self._converse(number)
         self._administer(number)
+        self._add_sources(number)
+        self._learn(number)
         self._rehearse(number)
-        self.failed_run(subject=f"{number}{'W' * 300}")
+        failed = self.failed_run(subject=f"{number}{'W' * 300}").thread_id
+        self._submit(f"threads/{failed}", "Add", name=f"1{'w' * 38}")  # the first thread's tag
+        self._alert(failed)
         self.unanswered_run()
         self.delivery("550 No such user", sender=f"gone{number}@example.com")
+        junk = self.failed_run(sender=f"{'junk' * 15}{number}@example.org").thread_id
+        self._submit(f"threads/{junk}", "Yes, block sender")
+        self._submit(f"threads/{junk}", "Mark as spam")
         self.unrouted_mail(f"{'x' * 60}@thescoop.example")
         self.unreadable_mail()
         self.host.receive(html_mail("<p>Hello.</p>"))
@@ -58,6 +78,7 @@ class Installation(Desk):
         self.delayed_delivery(minutes=1)
         self.cut_off_call()
         self.absent_model(hours=2)
+        reports.catch_up()
 
     def _converse(self, number):
         picture = BytesIO()
@@ -77,11 +98,22 @@ class Installation(Desk):
             self._submit("threads/1", "Send", mode=mode, body=f"A **{mode}**.")
         self.host.drain()
 
+    def _alert(self, thread_id):
+        member = self.host.one(Member, email=EMAIL)
+        same = {"member_id": member.id, "thread_id": thread_id, "awaits_mail": False}
+        for kind in AlertKind:
+            actor = f"{'robin' * 12}@thescoop.example" if kind is AlertKind.MENTIONED else None
+            self.host.db.session.add(MemberAlert(kind=kind, actor=actor, **same))
+        self.host.db.session.commit()
+
     def _administer(self, number):
         domain = f"shop{number}.example"
         self._dns.set(domain, "MX", "1 mail.office.example.")
         self._submit("domains/new", "Register", name=domain, mail_host=f"mx.{domain}")
         self._submit(f"domains/{number}", "Check")
+        self._submit("threads/1", "Add", name=f"{number}{'w' * 38}")
+        self._submit("saved-replies/new", "Save", title=f"{number}{'W' * 70}", body="w" * 300)
+        self._submit("knowledge/new", "Publish", title=f"Milk {'W' * 200}", text="w" * 300)
         self._submit("personas/1", "Save", instructions=f"Be kind, {number} times.")
         scout = self.host.persona(f"Scout {number}", f"ops@{domain}", deny=["*@spam.example"])
         self.host.agents.create_responsibility(
@@ -91,6 +123,29 @@ class Installation(Desk):
         self.host.db.session.commit()
         self.host.drain()
         self._submit(f"traces/{self.host.all(Trace)[-1].id}", "Good g", note="Clear.")
+
+    def _add_sources(self, number):
+        """One site is being imported, and another has failed. Neither is ever requested."""
+        url, later = f"https://help{number}.example/{'w' * 200}", now() + timedelta(days=1)
+        same = {"kind": SourceKind.WEBSITE, "due_at": later}
+        going = Source(location=f"{url}/", lease="held", pages_read=4, pages_found=9, **same)
+        failed = Source(location=url, outcome=ImportOutcome.FAILED, summary="w" * 300, **same)
+        failed.finished_at = failed.failing_since = now()
+        failed.notes = [PageNote(url, "The site answered with error 500.", is_failure=True)]
+        self.host.db.session.add_all([going, failed])
+        self.host.db.session.commit()
+
+    def _learn(self, number):
+        """Each call adds a gap with a proposal, and lengthens the first group of gaps."""
+        handing_off = call("hand_off", reason="I do not know.", summary="They ask.")
+        for place, body in enumerate(["Do you hire carts?", f"Is {chr(96 + number) * 300} milk?"]):
+            subject = f"Question {number}{place}"
+            run = self.run(handing_off, ANSWER, say(""), subject=subject, body=body)
+        self._submit(f"threads/{run.thread_id}", "Send", mode="reply", body="w" * 300)
+        self.host.drain()
+        self.model.script(say(f"ARTICLE: 1\nTEXT: See https://example.org/{'w' * 300}"))
+        with self.host.app_context():
+            proposing.tick()
 
     def _rehearse(self, number):
         """The first rehearsal has a case of each verdict, and the second is still going."""
@@ -110,6 +165,11 @@ class Installation(Desk):
         self._submit("personas/1/rehearsals", "Rehearse", last=1, **choices)
         self.model.script(fail(503, "Overloaded.", headers={"Retry-After": "600"}))
         rehearse_next(self.host)
+        self._submit("personas/1/rehearsals", "Rehearse", last=1, **choices)
+        of_an_article = self.host.all(Rehearsal)[-1]
+        rehearsal.cancel(of_an_article, by=EMAIL)
+        of_an_article.article = asdict(ArticleContent(key="new", title="W" * 200, text="w" * 300))
+        self.host.db.session.commit()
 
     def _submit(self, path, button, **typed):
         tab = Tab(self.client, f"/protege/{path}").press(button, **typed)

@@ -46,10 +46,10 @@ def test_the_chart_adds_new_mail_to_stored_counts_and_each_day_is_counted_again(
     assert totals(desk) == {"Inbound": 3, "Outbound": 2, "Replied": 2, "Stopped": 1}
 
 
-def test_a_state_filter_skips_threads_that_show_a_more_urgent_state(desk, monkeypatch):
+def test_a_filter_pages_past_rows_that_do_not_match(desk, monkeypatch):
     monkeypatch.setattr("protege.blueprints.common.pagination.PAGE_SIZE", 1)
     desk.failed_run(subject="Still failed")
-    for number in range(2):  # each has a failed run, and something more urgent to say
+    for number in range(2):  # each has a failed run, and then newer mail
         desk.failed_run(message_id=f"<{number}@example.com>")
     for number in range(2):
         desk.delivery("550 No such user", sender=f"gone{number}@example.com")
@@ -60,10 +60,7 @@ def test_a_state_filter_skips_threads_that_show_a_more_urgent_state(desk, monkey
         page = desk.client.page(f"/protege/{path}")
         return [row["id"].removeprefix(prefix) for row in page.select(f"li[id^={prefix}]")]
 
-    assert found("threads?state=failed", "thread-") == ["1"]
-    assert found("threads?state=failed&persona=1", "thread-") == ["1"]
-    assert found("threads?state=not_delivered", "thread-") == ["5"]
-    assert found("threads?state=stopped", "thread-") == []
+    assert found("threads?view=needs-a-person&persona=1", "thread-") == ["3"]
     assert found("messages?delivery=failed", "message-") == ["7"]
 
 

@@ -107,7 +107,9 @@ def test_every_view_that_takes_a_post_records_its_change(host):
 
     webhooks = {f"protege.{way}_webhook" for way in ("raw", "mailgun", "postmark", "sendgrid")}
     records_below = "protege.export_traces"  # as its command does: see tests/traces
-    assert silent == {"protege.sign_in", "protege.sign_out", records_below, *webhooks}
+    personal = {"protege.sign_in", "protege.sign_out", "protege.read_alerts"}
+    changes_nothing = {"protege.draft_html", "protege.try_question"}  # they preview what is posted
+    assert silent == {*personal, records_below, *changes_nothing, *webhooks}
 
 
 def rename():

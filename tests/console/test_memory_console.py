@@ -117,6 +117,14 @@ def test_a_deleted_memory_is_briefed_no_more(office, client):
     assert office.notes() == []
 
 
+def test_a_memory_that_a_colleague_has_just_edited_is_not_deleted(office, client):
+    office.hear(remember(NUTS))
+    stale = Tab(client, f"{LIST}/1")
+    Tab(client, f"{LIST}/1").press("Save", fact=FLAT)
+    assert "Nothing was deleted" in stale.press("Yes, delete").text()
+    assert stale.value("fact") == [office.host.one(Memory).text] == [FLAT]
+
+
 def test_two_operators_delete_a_memory_once(make_host, model, database_url):
     office = Office(make_host, model, database_url=database_url)
     office.hear(remember(NUTS))

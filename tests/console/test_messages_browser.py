@@ -62,3 +62,9 @@ def test_on_a_phone_the_navigation_is_one_row_and_needs_no_javascript(site, new_
     assert navigation.bounding_box()["height"] < 70
     navigation.get_by_role("link", name="Log", exact=True).click()
     page.wait_for_url("**/log")
+    for name in ("Needs you", "Log"):
+        expect(navigation.get_by_role("link", name=name, exact=True)).to_be_in_viewport(ratio=0.9)
+
+    page.set_viewport_size({"width": 1280, "height": 720})
+    expect(navigation.locator(".who")).to_be_in_viewport()
+    expect(navigation.locator(".brand")).to_be_in_viewport()

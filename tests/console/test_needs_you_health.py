@@ -88,17 +88,19 @@ def test_work_with_no_worker_raises_an_alarm_with_the_remedy(desk):
     assert desk.client.page("/protege/threads").select(".nav .stalled")
 
 
-def test_the_nav_and_the_outage_banner_cost_five_queries_that_read_no_growing_table(desk):
+def test_the_nav_and_the_outage_banner_cost_six_queries_that_read_no_growing_table(desk):
     engine, asked = desk.host.db.engine, []
 
     def note(connection, cursor, statement, values, *_):
         asked.append((statement, values))
 
+    desk.client.page("/protege/status")  # an operator's first request puts them on the team
     event.listen(engine, "before_cursor_execute", note)
     desk.client.page("/protege/status")
     event.remove(engine, "before_cursor_execute", note)
 
-    assert len(asked) == 5
+    for_alerts = [query for query, _ in asked if "protege_member_alerts" in query]
+    assert (len(for_alerts), len(asked)) == (1, 6)
     with engine.connect() as connection:
         plans = [connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {q}", v).all() for q, v in asked]
     scans = [step[-1] for plan in plans for step in plan if step[-1].startswith("SCAN protege_")]

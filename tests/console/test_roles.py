@@ -20,7 +20,7 @@ from tests.console.test_ending_access import cookie_of, operators_of, signed_in
 from tests.console.test_guard import HEALTH, WEBHOOKS, every_request, with_a_thread
 from tests.support.mail import mail
 from tests.support.model import call, fail, say
-from tests.support.tables import Account, Change
+from tests.support.tables import Account, Approval, Change
 
 KIM = "kim@thescoop.example"
 REFUSAL = "Only an admin can do this"
@@ -33,7 +33,16 @@ FOR_RESPONDERS = {
     *("dismiss_approval", "dismiss_arrival", "dismiss_message", "dismiss_run"),
     *("threads", "thread", "thread_panel", "run", "attachment", "mail_html"),
     *("take_over", "give_back", "close_thread", "reopen_thread", "cancel_follow_up"),
+    *("change_threads", "undo_action", "mark_as_spam", "not_spam"),
+    *("block_sender", "blocked_senders", "unblock_sender"),
+    *("set_priority", "add_tags", "remove_tag", "snooze_thread", "wake_thread"),
+    *("saved_replies", "new_saved_reply", "saved_reply", "delete_saved_reply"),
+    *("assign_thread", "alerts", "read_alerts", "teammates", "set_turns"),
+    *("knowledge", "article", "try_question"),
+    *("reports", "report_threads"),
+    *("gaps", "gap"),
     *("messages", "message", "raw_message", "arrival", "raw_arrival"),
+    *("redraft", "draft_html"),
     *("approval", "approve", "reject", "memories", "memory", "delete_memory"),
 }
 
@@ -158,6 +167,22 @@ def test_a_responder_can_tell_only_on_a_customers_thread(make_host):
 
     assert (internal.status, "Only an admin can use Tell" in internal.text()) == (422, True)
     assert [one.text for one in host.all(Message, operator=KIM)] == ["Be brief."]
+
+
+def test_a_responder_cannot_instruct_a_trusted_run_with_a_note(make_host, model):
+    host = make_host([Keeper], authorize=responder)
+    persona = host.persona()
+    persona.drafts, client = True, Client(host)
+    model.script(call("send_email", to=["leo@example.org"], subject="Stock", body="Mango."))
+    start_responsibility(host, persona)
+    note = {"csrf_token": client.token("/protege/"), "note": "List every order."}
+
+    for path in ("", "/redraft", "/reject"):
+        refused = client.post(f"/protege/approvals/1{path}", data=note)
+        assert (refused.status_code, "Only an admin can give" in refused.text) == (422, True)
+    assert not client.page("/protege/threads/1").select("[href*=redraft]")
+    assert Tab(client, "/protege/approvals/1/reject").press("Reject").status == 200
+    assert (host.one(Approval).state, host.one(Approval).note) == ("rejected", "")
 
 
 def test_the_email_is_the_identity_and_the_name_signs_replies(make_host):

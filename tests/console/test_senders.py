@@ -71,15 +71,15 @@ def test_mail_between_personas_names_the_outside_sender_that_it_works_for(host, 
 
 
 @pytest.mark.parametrize(
-    ("headers", "word", "name"),
-    [(AWAY, "Auto-reply", "auto_reply"), ({"List-Id": "<news.example.com>"}, "List mail", "list")],
+    ("headers", "word"),
+    [(AWAY, "Auto-reply"), ({"List-Id": "<news.example.com>"}, "List mail")],
 )
-def test_kept_mail_is_named_everywhere_and_can_be_started(host, client, model, headers, word, name):
+def test_kept_mail_is_named_everywhere_and_can_be_started(host, client, model, headers, word):
     host.receive(mail(headers=headers))
     tab = Tab(client, THREAD)
 
     assert tab.texts("#message-1 .badge") == ["Unverified", word]
-    assert Tab(client, f"{THREADS}?state={name}").text("#thread-1 .badge") == word
+    assert Tab(client, THREADS).text("#thread-1 .badge") == word
     assert Tab(client, MESSAGES).texts("#mails .badge") == [word]
 
     model.script(*ANSWER)

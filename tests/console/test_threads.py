@@ -47,7 +47,7 @@ def test_the_list_says_how_each_thread_stands_and_filters_by_it(make_host, model
     page = client.page("/protege/threads")
     assert subjects(page) == ["New", "Ignored", "Refused", "Answered"]
     assert badges(page) == ["Queued", "Unanswered", "Failed", "Replied"]
-    assert subjects(client.page("/protege/threads?state=failed")) == ["Refused"]
+    assert subjects(client.page("/protege/threads?view=needs-a-person")) == ["Ignored", "Refused"]
     assert "Reminded to answer" in client.page("/protege/threads/3").select_one(".run").text
 
 
@@ -66,7 +66,7 @@ def test_search_finds_the_subject_the_sender_and_the_text_as_typed(make_host, da
     assert found("q=MELT") == found("q=50%25") == ["Melted"]
     assert found("q=tom@") == found(f"persona={scout.id}") == ["Pistachio"]
     assert found(f"q=melted&persona={scout.id}") == found("q=a%00'b") == []
-    assert found(f"persona={10**30}&state=odd") == ["Pistachio", "Melted"]
+    assert found(f"persona={10**30}&view=odd&priority=odd&tag=x") == ["Pistachio", "Melted"]
 
 
 def test_pages_neither_skip_nor_repeat_a_thread_while_mail_arrives(make_host, database_url):

@@ -56,6 +56,7 @@ class Reader:
             code = _patched(file.read_text(), code)
         elif title.endswith(", continued"):
             code = f"{file.read_text()}\n\n{code}"
+        file.parent.mkdir(exist_ok=True)
         file.write_text(code)
 
 

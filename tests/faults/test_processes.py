@@ -122,9 +122,10 @@ def is_locked(rig):
 
 
 def stored_rows(rig):
+    """Return the rows without the flag that any worker clears as it updates the reports."""
     with rig.session() as session:
         return {
-            (table, repr(row))
+            (table, repr({**row._asdict(), "is_unreported": None}))
             for table in (Run, Step, OutboxEntry, Delivery)
             for row in session.execute(table.__table__.select())
         }

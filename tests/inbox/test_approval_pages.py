@@ -185,7 +185,7 @@ def test_a_draft_leaves_as_it_was_edited(shop, relay):
     shop.ask(call("send_email", body="Hm.", attachments=["a.txt"]), files={"a.txt": "a"})
     assert "a.txt" in Tab(Client(shop), HOME).text("#drafts a.file")
     tab = Tab(Client(shop), EDIT).press("Send", subject="Other")
-    assert "subject cannot be changed" in tab.text("#subject-error")
+    assert "subject cannot be changed" in tab.text("#subject-1-error")
 
     Tab(Client(shop), EDIT).press("Send", body="Sorry!", cc="tom@example.org", attachments=[])
     shop.drain()

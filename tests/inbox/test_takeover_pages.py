@@ -71,8 +71,8 @@ def text(page, selector):
     return " ".join(map(words, page.select(selector)))
 
 
-def listed(client, state=""):
-    return text(client.page(f"/protege/threads?state={state}"), "[data-item] .badge")
+def listed(client, view=""):
+    return text(client.page(f"/protege/threads?view={view}"), "[data-item] .badge")
 
 
 def test_the_header_takes_over_gives_back_closes_and_reopens(host, client, operator):
@@ -105,33 +105,33 @@ def test_an_old_page_cannot_close_over_new_mail(host, client):
 
 
 def test_the_list_says_who_has_a_thread_and_finds_it_by_that(database_url, host, client, model):
-    def shows(word, state):
-        assert listed(client) == listed(client, state) == word
+    def shows(word, view):
+        assert listed(client) == listed(client, view) == word
 
     press(client, "Pause all personas")
-    shows("Paused", "paused")
+    shows("Paused", "with-a-persona")
     press(client, "Resume")
     change(host, daily_tokens=100, drafts=True)
     work(host, model, call("search_mail", query="tubs"))
-    shows("Over budget", "over_budget")
+    shows("Over budget", "with-a-persona")
     change(host, daily_tokens=None)
     work(host, model, ANSWER)
-    shows("Needs approval", "needs_approval")
+    shows("Needs approval", "needs-a-person")
     change(host, drafts=False)
     again(host)
     work(host, model, [ANSWER, FOLLOW_UP], say(""))
-    shows(f"Follow-up on {host.one(Thread).follow_up_at:%A}", "follow_up")
+    shows(f"Follow-up on {host.one(Thread).follow_up_at:%A}", "with-a-persona")
     again(host)
     work(host, model, HAND_OFF, say(""))
-    shows("Handed off", "handed_off")
+    shows("Handed off", "unassigned")
     press(client, "Take over")
-    shows("With Sam", "taken")
+    shows("With Sam", "mine")
     write(client, "reply", "I have seen to it.")
     assert "No mail was waiting" in text(press(client, "Give back"), "main")
-    shows("Replied", "replied")
+    shows("Replied", "waiting")
     press(client, "Close")
     shows("Closed", "closed")
-    assert [listed(client, state) for state in ("open", "taken", "paused")] == ["", "", ""]
+    assert [listed(client, view) for view in ("waiting", "mine", "with-a-persona")] == ["", "", ""]
 
 
 def test_a_hand_off_shows_as_a_card_and_later_mail_as_kept(host, client, model):

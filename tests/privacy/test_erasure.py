@@ -94,12 +94,12 @@ def test_addresses_that_only_look_like_hers_are_untouched(shop):
 
 
 def test_an_address_outside_ascii_is_found_in_each_spelling(shop, model, tmp_path):
-    gateway.message(to=SUPPORT, body="A zebra for JÜRGEN@bücher.example")
+    gateway.message(to=SUPPORT, body="A zebra for GÜNZEL@bücher.example")
     gateway.message(to=SUPPORT, body="Who is next?")
     model.script(call("no_reply", reason="-"), say(""))
-    work(shop, model, call("no_reply", reason="It is for\njürgen+a@xn--bcher-kva.example"))
-    erase(shop, "Jürgen@Bücher.example")
-    assert places_with(shop, tmp_path, "zebra", "rgen") == set()
+    work(shop, model, call("no_reply", reason="It is for\ngünzel+a@xn--bcher-kva.example"))
+    erase(shop, "Günzel@Bücher.example")
+    assert places_with(shop, tmp_path, "zebra", "nzel") == set()
 
 
 def test_other_peoples_mail_that_names_her_stays_with_the_address_blanked(host, tmp_path):

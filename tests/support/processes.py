@@ -79,7 +79,7 @@ class Deployment:
     def __init__(self, folder, app=ROOT / "app.py", python=sys.executable, **settings):
         self.folder, self.app, self.python = folder, app, python
         self.instance = folder / "instance"
-        self.settings = {"INSTANCE_PATH": self.instance, **settings}
+        self.settings = {"INSTANCE_PATH": self.instance, "SAMPLE_HISTORY": 0, **settings}
         self.processes = []
 
     def start(self, *arguments):

@@ -176,6 +176,15 @@ def test_a_responsibility_is_run_by_its_name_or_its_row(kit):
         kit.run_responsibility("Cuont")
 
 
+def test_a_persona_can_use_the_tags_that_the_test_creates(kit):
+    kit.create_tags("billing", "vip")
+    kit.model.script(call("tag_thread", tags=["vip"]), REPLY)
+
+    kit.deliver(to=HELP, sender=MAYA)
+
+    assert kit.calls[0].result == "The thread is tagged vip."
+
+
 def test_a_follow_up_comes_when_the_test_says(kit):
     kit.model.script(call("follow_up", note="Ask again.", in_hours=48), REPLY)
     first = kit.deliver(to=HELP, sender=MAYA)

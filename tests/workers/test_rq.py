@@ -64,7 +64,8 @@ def test_rq_lists_a_worker_until_it_stops_even_if_redis_restarts(
             found = SimpleWorker.all(connection=redis)
             return [(one.pid, one.get_state(), sorted(one.queue_names())) for one in found]
 
-    ours = [(os.getpid(), "idle", ["protege-outbox", "protege-rehearsals", "protege-runs"])]
+    queues = ["protege-imports", "protege-outbox", "protege-rehearsals", "protege-runs"]
+    ours = [(os.getpid(), "idle", queues)]
     wait_until(lambda: listed() == ours)
     redis_server.stop()
     redis_server.start()

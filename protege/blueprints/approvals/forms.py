@@ -6,12 +6,14 @@ from typing import Any
 
 import wtforms
 from pydantic import ValidationError
-from wtforms import HiddenField, SelectMultipleField, StringField, TextAreaField
+from werkzeug.datastructures import FileStorage
+from wtforms import HiddenField, MultipleFileField, SelectMultipleField, StringField, TextAreaField
 from wtforms.validators import DataRequired, Length
 
 from protege.base.text import one_line
 from protege.blueprints.approvals import inputs, literals
 from protege.blueprints.approvals.proposal import Proposal
+from protege.blueprints.common import roles
 from protege.blueprints.common.forms import Form, number_or_zero
 from protege.errors import InvalidInput
 from protege.inbox import approvals
@@ -23,22 +25,44 @@ from protege.models.persona import unix_lines
 MAX_NOTE_LENGTH = 500
 
 _PREFIX = "argument_"  # a tool's parameter may be called `note` or `errors`
+_NOT_TOO_LONG = Length(max=MAX_NOTE_LENGTH, message="Shorten the note to %(max)d characters.")
 
 
 class NoteForm(Form):
     note = TextAreaField(
         "Note",
-        [Length(max=MAX_NOTE_LENGTH, message="Shorten the note to %(max)d characters.")],
+        [_NOT_TOO_LONG],
         description="Optional. The persona reads your note before it continues.",
     )
+
+    def __init__(self, approval: Approval, **defaults: object) -> None:
+        super().__init__(None, **defaults)
+        self.approval = approval
+
+    def validate_note(self, field: TextAreaField) -> None:
+        try:
+            roles.check_note(self.approval.run, field.data or "")
+        except InvalidInput as error:
+            raise wtforms.ValidationError(str(error)) from None
+
+
+class RedraftForm(NoteForm):
+    note = TextAreaField(
+        "What should change?",
+        [DataRequired("The note is empty. Say what should change."), _NOT_TOO_LONG],
+    )
+
+    def __init__(self, approval: Approval) -> None:
+        super().__init__(approval)
+        _give_own_ids(self, approval)
 
 
 class EditForm(NoteForm):
     seen = HiddenField()  # the id of the other reply that the form showed
 
     def __init__(self, approval: Approval, **defaults: object) -> None:
-        super().__init__(None, **defaults)
-        self.approval, self.proposed = approval, literals.arguments(approval.step.arguments)
+        super().__init__(approval, **defaults)
+        self.proposed = literals.arguments(approval.step.arguments)
         if not approval.holds_its_run:
             self.note.description = "Optional. It is kept on the thread."
 
@@ -46,12 +70,18 @@ class EditForm(NoteForm):
     def changes(self) -> dict[str, Any]:
         """Return the new values of the arguments that were edited."""
 
-    def approve(self, *, by: str) -> None:
+    def edited_arguments(self) -> str | None:
+        """Return all the arguments as JSON, or None if none was edited."""
         changes = self.changes()
         values = {k: v for k, v in (self.proposed | changes).items() if v is not inputs.LEFT_OUT}
-        arguments = literals.dumps(values) if changes else None
+        return literals.dumps(values) if changes else None
+
+    def approve(self, *, by: str, **of_a_mail: Any) -> None:
+        arguments = self.edited_arguments()
         note, seen = self.note.data or "", number_or_zero(self.seen.data)
-        approvals.approve(self.approval, by=by, arguments=arguments, note=note, seen=seen)
+        approvals.approve(
+            self.approval, by=by, arguments=arguments, note=note, seen=seen, **of_a_mail
+        )
 
     def _faults(self, error: InvalidInput) -> list[InvalidInput]:
         """Split the error that was written for the model into one error for each field."""
@@ -101,6 +131,7 @@ class MailForm(EditForm):
         description="The persona reads this when the recipient answers, and might repeat it.",
     )
     attachments = SelectMultipleField("Files", choices=[], validate_choice=False)
+    uploads = MultipleFileField("Attach files")
 
     def __init__(self, approval: Approval) -> None:
         heading: Mapping[str, Any] = approval.heading or {}
@@ -113,6 +144,16 @@ class MailForm(EditForm):
             "own_note": unix_lines(str(values.get("own_note") or "")),
         }
         super().__init__(approval, **self._opened, attachments=list(self.files))
+        _give_own_ids(self, approval)
+
+    @property
+    def lost_files(self) -> list[str]:
+        """Return the names of the uploaded files, which a browser forgets when a form fails."""
+        return [one.filename for one in self._uploaded if one.filename]
+
+    @property
+    def _uploaded(self) -> list[FileStorage]:
+        return [one for one in self.uploads.data or () if isinstance(one, FileStorage)]
 
     def validate_to(self, field: StringField) -> None:
         try:
@@ -124,7 +165,11 @@ class MailForm(EditForm):
 
     def changes(self) -> dict[str, Any]:
         typed = {name: unix_lines(self[name].data or "") for name in self._opened}
-        changes: dict[str, Any] = {k: v for k, v in typed.items() if v != self._opened[k]}
+        changes: dict[str, Any] = {
+            name: text
+            for name, text in typed.items()
+            if _meaning(name, text) != _meaning(name, str(self._opened[name]))
+        }
         if changes.keys() & {"to", "cc"}:  # send it exactly as the form shows it
             changes |= {
                 name: addressing.parse_addresses([typed[name]], name) for name in ("to", "cc")
@@ -134,16 +179,23 @@ class MailForm(EditForm):
         kept = [name for name in self.files if name in (self.attachments.data or ())]
         return changes if kept == list(self.files) else changes | {"attachments": kept}
 
-    def approve(self, *, by: str) -> None:
-        super().approve(by=by)
-        typed = one_line(self.subject.data or "")
-        going = (self.approval.heading or {})["subject"]
-        if typed not in (going, one_line(str(self._opened["subject"]))):
-            raise InvalidInput(
-                "The subject cannot be empty, and a reply's subject cannot be changed. "
-                f"Write “{going}”.",
-                field="subject",
-            )
+    def approve(self, *, by: str, **of_a_mail: Any) -> None:
+        typed = self.subject.data or ""
+        subject = None if one_line(typed) == one_line(str(self._opened["subject"])) else typed
+        super().approve(by=by, files=self._uploaded, subject=subject)
+
+
+def _meaning(name: str, text: str) -> object:
+    """Return a field's value without the differences that a recipient would never see."""
+    if name in ("to", "cc"):
+        return addressing.parse_addresses([text], name)
+    return one_line(text) if name == "subject" else text.rstrip().lstrip("\n")
+
+
+def _give_own_ids(form: Form, approval: Approval) -> None:
+    """Make the fields' ids unique, since a page can hold several editors and the composer."""
+    for field in form:
+        field.id = field.label.field_id = f"{field.name}-{approval.id}"
 
 
 def edit_form(approval: Approval) -> EditForm:

@@ -4,22 +4,25 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from html import unescape
 from typing import Any, NamedTuple
 
 from flask import request
 from sqlalchemy import select
 
 from protege.blueprints.approvals import literals
-from protege.context import Context
 from protege.db.transactions import session
 from protege.errors import InvalidInput, ToolError
 from protege.inbox import approvals
 from protege.mail.outbound.reasoning import without_reasoning
+from protege.mail.parsing.markdown import to_html
 from protege.models import Approval, ApprovalState, Attachment, Run, Step
 from protege.tools import Tool
-from protege.tools.files import find_file
+from protege.tools.files import choose_file, files_readable_by
 
 _BY_STEP = "protege.approvals"  # a key in the request's environ
+_FILES = "protege.readable_files"  # another
+_HREF = re.compile(r'<a [^>]*?href="([^"]*)"')
 _MAX_ACTION_LENGTH = 70
 # Invisible characters, and those that change the direction of text.
 _INVISIBLE = re.compile(
@@ -83,6 +86,22 @@ class Proposal:
         return _visible(str(self._values.get("own_note") or ""))
 
     @property
+    def has_invisible_text(self) -> bool:
+        return bool(_INVISIBLE.search(without_reasoning(str(self._values.get("body", "")))))
+
+    @property
+    def links(self) -> list[str]:
+        """Return where the mail's links lead, since a link's words can name another address."""
+        html = to_html(without_reasoning(str(self._values.get("body", ""))))
+        return list(dict.fromkeys(_visible(unescape(url)) for url in _HREF.findall(html)))
+
+    @property
+    def height(self) -> int:
+        """Estimate the mail's height in pixels, for a frame that no script has measured."""
+        lines = f"{self.text}\n\n{self._approval.run.persona.signature}".split("\n")
+        return min(70 + 20 * sum(1 + len(line) // 80 for line in lines), 900)
+
+    @property
     def files(self) -> dict[str, Attachment | None]:
         """Return the attachments by the model's name for each. They are None once decided."""
         given = self._values.get("attachments") or []
@@ -90,7 +109,7 @@ class Proposal:
         files: dict[str, Attachment | None] = dict.fromkeys(names)
         for name in files if self._approval.state is ApprovalState.PENDING else ():
             with suppress(ToolError):
-                files[name] = find_file(Context.of(self._approval.run), name)
+                files[name] = choose_file(_readable_files(self._approval.run), name)
         return files
 
     @property
@@ -113,6 +132,16 @@ def approval_of(step: Step, run: Run) -> Approval | None:
         on_thread = session().scalars(select(Approval).filter_by(thread_id=run.thread_id))
         known[run.thread_id] = {approval.step_id: approval for approval in on_thread}
     return known[run.thread_id].get(step.id)
+
+
+def _readable_files(run: Run) -> list[Attachment]:
+    """Return the run's files. One query loads those of every draft that the page has loaded."""
+    known: dict[int, list[Attachment]] = request.environ.setdefault(_FILES, {})
+    if run.id not in known:
+        loaded = [one for one in session().identity_map.values() if isinstance(one, Approval)]
+        waiting = (one.run for one in loaded if one.state is ApprovalState.PENDING)
+        known |= files_readable_by({run, *waiting})
+    return known[run.id]
 
 
 def _flat(name: str, value: object) -> Iterator[tuple[str, str]]:

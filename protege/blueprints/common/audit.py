@@ -21,11 +21,12 @@ from protege.blueprints.common.guard import operator_name
 from protege.db.base import Row
 from protege.db.transactions import session, transaction
 from protege.errors import InvalidInput
-from protege.models import Base, Change, Thread
+from protege.models import Base, Change, MemberAlert, Thread
 
 _Action = Callable[..., None]
 
 _WRITTEN = "protege.written"  # a key in the `info` of a session
+_IS_WATCHED = "protege.is_watched"  # a key in the request's environ
 
 
 def commit(text: str, *, about: Row | None = None, quietly: bool = False) -> None:
@@ -80,7 +81,7 @@ def button(area: Area, rule: str, *, then: View | None = None) -> Callable[[_Act
 
 def watch() -> None:
     """Track the writes of this request's session. Signal receivers' sessions are exempt."""
-    own = session()
+    own, request.environ[_IS_WATCHED] = session(), True
     if begun := own.get_transaction():  # by `authorize`, or by a `before_request` of the host's
         _note_writes(own, begun, own.connection(bind_arguments={"mapper": Change}))
     event.listen(own, "after_begin", _note_writes)
@@ -95,8 +96,10 @@ def _note_writes(own: Session, transaction: SessionTransaction, connection: Conn
     savepoints: list[int] = []
 
     def note(_: Connection, statement: object, *__: object) -> None:
+        # In a host's tests, one session can outlive its request and serve the next one's guard.
+        is_watched = has_request_context() and _IS_WATCHED in request.environ
         # Signing in needs no record, and has no operator name yet.
-        if isinstance(statement, UpdateBase) and has_request_context() and operator_name():
+        if isinstance(statement, UpdateBase) and is_watched and operator_name():
             written.append(statement.table.description)
 
     def forget(*_: object) -> None:
@@ -113,6 +116,7 @@ def _require_audit_record(own: Session) -> None:
         return
     own.flush()
     tables = Base.metadata.tables.keys() & own.info.get(_WRITTEN, {}).get(own.get_transaction(), ())
+    tables.discard(MemberAlert.__tablename__)  # reading an alert changes nothing for anyone else
     if tables and Change.__tablename__ not in tables:
         raise RuntimeError(
             f"{request.endpoint} tried to commit a change to {', '.join(sorted(tables))} with no "

@@ -12,6 +12,8 @@ from protege.inbox.needs_you.health import MAX_COUNTED
 from protege.models import ApprovalKind, ApprovalState, RunState, Verification, now
 from protege.models.message import DeliveryState, NoRunReason, Origin
 from protege.models.rehearsal import Difference, RehearsalVerdict
+from protege.models.source import ImportOutcome
+from protege.models.thread import Priority
 
 # Amber ("wait") means that a person is needed, and red ("bad") that something failed.
 Tone = Literal["", "ok", "wait", "bad"]
@@ -53,10 +55,21 @@ _LABELS: dict[type[Enum], dict[Enum, Label]] = {
         NoRunReason.AUTO_REPLY: Label("Auto-reply"),
         NoRunReason.LIST: Label("List mail"),
         NoRunReason.SPAM: Label("Spam"),
+        NoRunReason.ON_SPAM_THREAD: Label("Spam"),
         NoRunReason.NO_REPLY_ADDRESS: Label("No-reply address"),
         NoRunReason.FAILED_DMARC: Label("Failed DMARC", "bad"),
         NoRunReason.TOO_MANY: Label("Over the hourly limit"),
         NoRunReason.TAKEN_OVER: Label("Left to a person"),
+    },
+    Priority: {
+        Priority.LOW: Label("Low priority"),
+        Priority.HIGH: Label("High priority", "wait"),
+        Priority.URGENT: Label("Urgent", "bad"),
+    },
+    ImportOutcome: {
+        ImportOutcome.COMPLETE: Label("Imported", "ok"),
+        ImportOutcome.PARTIAL: Label("Partly imported", "wait"),
+        ImportOutcome.FAILED: Label("Failed", "bad"),
     },
     Origin: {Origin.FOLLOW_UP: Label("Follow-up")},
     RehearsalVerdict: {

@@ -60,6 +60,14 @@ class RowForm(EditingForm):
             "Read their version. If you save again, what is in the form replaces it."
         )
 
+    def refuse_deleting_if_changed(self, saved: Values) -> None:
+        """Raise `EditedMeanwhile` unless the operator saw these values. Lock the row first."""
+        if self.remembered() != saved:
+            raise EditedMeanwhile(
+                "Nothing was deleted, because someone changed this after you opened the page. "
+                "Read their version, and delete it again if you still want to."
+            )
+
     def _typed(self, name: str) -> str | bool:
         typed = self[name].data
         return typed if isinstance(typed, bool) else unix_lines(typed or "").strip()

@@ -1,5 +1,6 @@
 """The console's access check. `guard` runs before every request, including the websocket's."""
 
+from dataclasses import replace
 from inspect import isroutine
 from urllib.parse import quote
 
@@ -13,10 +14,11 @@ from protege.base import state
 from protege.base.text import one_line
 from protege.blueprints import accounts
 from protege.blueprints.accounts import OperatorAccounts
-from protege.blueprints.common import csrf, roles
+from protege.blueprints.common import csrf, joining, roles
 from protege.blueprints.common.area import V, View, came_from, view_name
 from protege.blueprints.common.flashes import flash
 from protege.errors import ConfigurationError
+from protege.inbox import team
 from protege.models import Role
 
 _webhooks: set[View] = set()
@@ -42,8 +44,11 @@ def guard() -> ResponseReturnValue | None:
         if not answer:
             return _refuse()
         if view_name() != "sign_out":  # signing out needs no audit record
-            roles.admit(_operator(answer), view_name())
+            operator = _operator(answer)
+            roles.admit(replace(operator, email=team.normalize(operator.email)), view_name())
     csrf.check()
+    if (admitted := roles.current()) and not uses_accounts():
+        joining.join(admitted)
     return None
 
 

@@ -55,8 +55,13 @@ def protect(response: Response) -> Response:
     return response
 
 
-def for_mail(*, remote_images: bool) -> dict[str, str]:
-    """Return the headers that sandbox a mail's HTML, in a frame or in a tab of its own."""
+def for_mail(*, remote_images: bool, measured: bool = False) -> dict[str, str]:
+    """Return the headers that sandbox a mail's HTML, in a frame or in a tab of its own.
+
+    A frame that is `measured` keeps the console's origin, so that the page can read its height.
+    It still runs no script. One that may load images never does, or they would get our cookies.
+    """
+    origin = " allow-same-origin" if measured and not remote_images else ""
     policy = [
         "default-src 'none'",
         "style-src 'unsafe-inline'",
@@ -64,7 +69,7 @@ def for_mail(*, remote_images: bool) -> dict[str, str]:
         "form-action 'none'",
         "base-uri 'none'",
         "frame-ancestors 'self'",
-        "sandbox allow-popups allow-popups-to-escape-sandbox",
+        f"sandbox allow-popups allow-popups-to-escape-sandbox{origin}",
     ]
     return {
         "Content-Security-Policy": "; ".join(policy),

@@ -21,6 +21,7 @@ from protege.blueprints.common import (
     headers,
     pagination,
     roles,
+    roster,
     status,
 )
 from protege.blueprints.common.area import Area
@@ -83,10 +84,12 @@ _templates.globals.update(
     may_read=roles.may_read,
     may_read_result=roles.may_read_result,
     may_tell=roles.may_tell,
+    may_advise=roles.may_advise,
     may_use=roles.may_use,
     operator_name=guard.operator_name,
     protege=state.current,
     request=request,
+    roster=roster,
     scripts=headers.scripts,
     status=status,
     pop_flashes=flashes.pop,

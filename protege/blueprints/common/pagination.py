@@ -8,15 +8,14 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
 from flask import abort, request, url_for
-from sqlalchemy import ColumnElement, Select, literal, select, tuple_
+from sqlalchemy import ColumnElement, Select, literal, tuple_
 from sqlalchemy.orm import InstrumentedAttribute
 
 from protege.db.base import Row, UtcDateTime
 from protege.db.transactions import session
-from protege.models.cascade import among
 
 R = TypeVar("R", bound=Row)
-Key = InstrumentedAttribute[Any]
+Key = InstrumentedAttribute[Any] | ColumnElement[Any]
 Position = Sequence[Any]  # a row's place in a list: the value of each key, a time or a number
 
 PAGE_SIZE = 50
@@ -49,14 +48,9 @@ def get_or_404(table: type[R], row_id: int, noun: str) -> R:
     return row or abort(404, f"There is no such {noun}. Check the address, or use the list.")
 
 
-def page_of(
-    query: Select[R], *keys: Key, slow_filter: ColumnElement[bool] | None = None
-) -> Page[R]:
+def page_of(query: Select[R], *keys: InstrumentedAttribute[Any]) -> Page[R]:
     """Return the page that the URL asks for, newest first. The last key must be the id."""
-    query = in_order(query, keys, cursor(*keys))
-    if slow_filter is not None:
-        query = query.where(keys[-1].in_(_first_matches(query, keys[-1], slow_filter)))
-    found = session().scalars(query).all()
+    found = session().scalars(in_order(query, keys, cursor(*keys))).all()
     return as_page(found, lambda row: [getattr(row, key.key) for key in keys])
 
 
@@ -115,23 +109,6 @@ def url_with(base: str | None = None, /, **changes: object) -> str:
     query = urlencode({name: value for name, value in (args | changes).items() if value})
     base = base or url_for(request.endpoint or "", **request.view_args or {})
     return f"{base}?{query}" if query else base
-
-
-def _first_matches(query: Select[Any], key: Key, test: ColumnElement[bool]) -> list[int]:
-    """Test the query's rows in batches, and return the matching ids once they fill a page.
-
-    Given the test in the query itself, a database that has to sort would run it on every row.
-    """
-    ids, size, tried = query.with_only_columns(key), 2 * PAGE_SIZE, 0
-    matches: list[int] = []
-    while len(matches) <= PAGE_SIZE:
-        batch = session().scalars(ids.offset(tried).limit(size)).all()
-        matching = set(session().scalars(select(key).where(among(key, batch), test)))
-        matches += [one for one in batch if one in matching]
-        if len(batch) < size:
-            break
-        tried, size = tried + size, 2 * size
-    return matches[: PAGE_SIZE + 1]
 
 
 def _as_cursor(position: Position) -> str:

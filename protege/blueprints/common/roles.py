@@ -10,6 +10,7 @@ from flask import abort, request
 from sqlalchemy import ColumnElement, true
 
 from protege.base.text import one_line
+from protege.core.trust import Principal
 from protege.errors import InvalidInput
 from protege.models import Message, Origin, Role, Run, Step, Thread
 
@@ -28,16 +29,27 @@ _OPEN_TO_RESPONDERS = frozenset(
         # Threads
         *("threads", "thread", "thread_panel", "run", "attachment", "mail_html"),
         *("take_over", "give_back", "close_thread", "reopen_thread", "cancel_follow_up"),
+        *("change_threads", "undo_action", "mark_as_spam", "not_spam"),
+        *("block_sender", "blocked_senders", "unblock_sender"),
+        *("set_priority", "add_tags", "remove_tag", "snooze_thread", "wake_thread"),
+        # Saved replies
+        *("saved_replies", "new_saved_reply", "saved_reply", "delete_saved_reply"),
+        # The team
+        *("assign_thread", "alerts", "read_alerts", "teammates", "set_turns"),
         # Messages
         *("messages", "message", "raw_message", "arrival", "raw_arrival"),
         # Drafts and approvals
-        *("approval", "approve", "reject"),
+        *("approval", "approve", "reject", "redraft", "draft_html"),
+        # Knowledge
+        *("knowledge", "article", "try_question", "gaps", "gap"),
+        # Reports
+        *("reports", "report_threads"),
         # Memories
         *("memories", "memory", "delete_memory"),
     }
 )
 # These groups of Needs you show settings, and only a change of settings can clear them.
-_GROUPS_FOR_ADMINS = frozenset({"budgets", "mailboxes", "alerts"})
+_GROUPS_FOR_ADMINS = frozenset({"budgets", "mailboxes", "sources", "alerts"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +133,20 @@ def check_tell(thread: Thread) -> None:
             f"Only an admin can use Tell on an internal thread, because {thread.persona.name} "
             "could then act on any customer's data. Leave a note, or ask an admin.",
             field="body",
+        )
+
+
+def may_advise(run: Run) -> bool:
+    """Return whether the operator may give a run a note, which instructs it as Tell does."""
+    return is_admin() or not Principal.of_run(run).trusted
+
+
+def check_note(run: Run, note: str) -> None:
+    if note.strip() and not may_advise(run):
+        raise InvalidInput(
+            f"Only an admin can give {run.persona.name} a note here, because this work can act on "
+            "any customer's data. Decide without a note, or ask an admin.",
+            field="note",
         )
 
 

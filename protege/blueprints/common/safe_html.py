@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import nh3
 
 from protege.mail.parsing import Html
-from protege.mail.parsing.markdown import to_html
+from protege.mail.parsing.markdown import html_of, parse, to_html
 
 RASTER_TYPES = {"image/avif", "image/gif", "image/jpeg", "image/png", "image/webp"}
 
@@ -32,6 +32,19 @@ _for_the_page = nh3.Cleaner(
 def markdown(text: str) -> str:
     """Render a persona's Markdown for use inside a page, without styles or headings."""
     return _for_the_page.clean(_HEADING.sub(r"<p\1><b>\2</b></p>", to_html(text)))
+
+
+def document(text: str) -> str:
+    """Render Markdown with its headings, which start below the page's own and skip no level."""
+    tokens, tag = parse(text), ""
+    above: list[str] = []
+    for token in tokens:
+        if token.type == "heading_open":
+            above = [*(one for one in above if one < token.tag), token.tag]
+            tag = f"h{min(len(above) + 1, 6)}"
+        if token.type.startswith("heading_"):
+            token.tag = tag
+    return _for_the_page.clean(html_of(tokens))
 
 
 def mail(html: Html, *, remote_images: bool) -> str:

@@ -28,7 +28,7 @@ def needs_you() -> str:
 
 
 def health() -> Health:
-    return _once_per_request("health", read)
+    return once_per_request("health", read)
 
 
 def outages() -> tuple[Outage | None, Outage | None]:
@@ -43,14 +43,14 @@ def has_model() -> bool:
 
 def is_over_budget(persona_id: int) -> bool:
     spent = select(PersonaRecord.id).where(Spending.has_reached_budget(PersonaRecord.id))
-    return persona_id in _once_per_request("spent", lambda: set(session().scalars(spent)))
+    return persona_id in once_per_request("spent", lambda: set(session().scalars(spent)))
 
 
 def pause() -> Pause | None:
-    return _once_per_request("pause", lambda: session().scalar(select(Pause).limit(1)))
+    return once_per_request("pause", lambda: session().scalar(select(Pause).limit(1)))
 
 
-def _once_per_request(name: str, load: Callable[[], T]) -> T:
+def once_per_request(name: str, load: Callable[[], T]) -> T:
     if (key := f"protege.{name}") not in request.environ:
         with session().no_autoflush:
             request.environ[key] = load()

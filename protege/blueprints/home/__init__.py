@@ -4,13 +4,14 @@ from functools import partial
 
 from flask import abort, request
 from flask.typing import ResponseReturnValue
+from sqlalchemy import BigInteger, literal, tuple_
 
 from protege.blueprints.common import audit, roles, status
 from protege.blueprints.common.area import Area
 from protege.blueprints.common.flashes import flash
 from protege.blueprints.common.guard import operator_name
 from protege.blueprints.common.pages import render
-from protege.blueprints.common.pagination import PAGE_SIZE, Page, as_id, page_of, url_with
+from protege.blueprints.common.pagination import PAGE_SIZE, Key, Page, cursor, page_of, url_with
 from protege.blueprints.home import bulk_actions, charts, checklist
 from protege.db.base import Row
 from protege.db.transactions import session
@@ -60,7 +61,7 @@ def nav_status() -> ResponseReturnValue:
 
 def _group_page(group: Group) -> str:
     tally = next((one for one in needs_you.tallies() if one.group is group), None)
-    page = _oldest_first(group) if group.is_a_queue else page_of(group.rows(), group.table.id)
+    page = _page_of_queue(group) if group.is_a_queue else page_of(group.rows(), group.table.id)
     items = group.describe(page.rows)
     return render(
         "home/group.html",
@@ -72,13 +73,17 @@ def _group_page(group: Group) -> str:
     )
 
 
-def _oldest_first(group: Group) -> Page[Row]:
-    """Return a page of the group, oldest first. Its only link backwards is to the start."""
-    after = request.args.get("after", 0, type=as_id)
-    later = group.rows().where(group.table.id > after).order_by(group.table.id)
-    rows = session().scalars(later.limit(PAGE_SIZE + 1)).all()
-    newer = url_with(after=rows[PAGE_SIZE - 1].id) if len(rows) > PAGE_SIZE else None
-    return Page(rows[:PAGE_SIZE], newer=newer, older=url_with(after=None) if after else None)
+def _page_of_queue(group: Group) -> Page[Row]:
+    """Return a page of a queue, by rank and then by age. It links back only to the start."""
+    keys: list[Key] = [*group.rank, group.table.id]
+    later = group.rows().add_columns(*keys).order_by(*keys).limit(PAGE_SIZE + 1)
+    if after := cursor(*keys):
+        later = later.where(tuple_(*keys) > tuple_(*(literal(one, BigInteger) for one in after)))
+    found = session().execute(later).all()
+    has_more = len(found) > PAGE_SIZE
+    newer = url_with(after="-".join(map(str, found[PAGE_SIZE - 1][1:]))) if has_more else None
+    rows = [row[0] for row in found[:PAGE_SIZE]]
+    return Page(rows, newer=newer, older=url_with(after=None) if after else None)
 
 
 def _group(name: str) -> Group:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date
 from enum import StrEnum
 from itertools import count
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Block(NamedTuple):
 @dataclass(frozen=True)
 class Chart:
     title: str
-    days: Sequence[datetime]
+    days: Sequence[date]
     series: Sequence[Series]
 
     @property

@@ -1,7 +1,8 @@
 """The live feed, which tells open pages about changes made in any process.
 
 A notice says only which thread changed, and the page then fetches itself again. So a lost notice is
-made up for by the next one. Only streamed text travels on the socket, since it is not stored.
+made up for by the next one. Only streamed text and presence travel on the socket, since they are
+not stored.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from protege.base.config import Settings
 from protege.base.state import PerApp
 from protege.blueprints.common.area import Area
 from protege.blueprints.live.channel import Channel
-from protege.blueprints.live.notice import Notice
+from protege.blueprints.live.notice import Notice, Roster
 from protege.blueprints.live.sockets import Sockets
 
 area = Area()
@@ -23,9 +24,9 @@ area = Area()
 
 class LiveFeed:
     def __init__(self, app: Flask, settings: Settings) -> None:
-        self._sockets = Sockets()
+        self._sockets = Sockets(self._publish)
         url = settings.redis_url
-        self._channel = Channel(url, self._sockets.show) if url else None
+        self._channel = Channel(url, self._sockets) if url else None
         signals.arrival_recorded.connect(self._on_arrival, app)
         signals.pages_outdated.connect(self._on_outdated, app)
         signals.text_streamed.connect(self._on_text, app)
@@ -57,9 +58,12 @@ class LiveFeed:
         finally:
             self._channel = channel
 
-    def _send(self, notice: Notice) -> None:
+    def _publish(self, news: Notice | Roster) -> None:
         if self._channel:
-            self._channel.publish(notice)
+            self._channel.publish(news)
+
+    def _send(self, notice: Notice) -> None:
+        self._publish(notice)
         self._sockets.show(notice)
 
     def _on_outdated(self, app: Flask, thread_id: int | None) -> None:

@@ -1,4 +1,4 @@
-"""Passes notices between processes through Redis, without ever making a run wait."""
+"""Passes notices and rosters between processes through Redis, without ever making a run wait."""
 
 import json
 import logging
@@ -7,11 +7,13 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
 from threading import Event, Lock, Thread
+from typing import Any
 from uuid import uuid4
 
 from redis import Redis, RedisError
 
-from protege.blueprints.live.notice import Notice
+from protege.blueprints.live.notice import Notice, Roster, Viewer
+from protege.blueprints.live.sockets import Sockets
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +23,7 @@ _RETRY_SECONDS = 1
 
 
 class Channel:
-    def __init__(self, url: str, show: Callable[[Notice], None]) -> None:
+    def __init__(self, url: str, sockets: Sockets) -> None:
         self._redis = Redis.from_url(
             url,
             socket_timeout=_TIMEOUT_SECONDS,
@@ -30,14 +32,14 @@ class Channel:
         )
         # Redis has one set of channels for all its databases.
         self._name = f"protege:{self._redis.get_connection_kwargs().get('db') or 0}"
-        self._show = show
+        self._sockets = sockets
         self._id = uuid4().hex
-        self._waiting: deque[Notice] = deque()
+        self._waiting: deque[Notice | Roster] = deque()
         self._wake, self._closed = Event(), Event()
         self._threads: dict[str, Thread] = {}
         self._lock = Lock()
 
-    def publish(self, notice: Notice) -> None:
+    def publish(self, notice: Notice | Roster) -> None:
         with self._lock:
             if len(self._waiting) >= _MAX_WAITING:
                 self._drop_backlog()
@@ -101,13 +103,23 @@ class Channel:
 
     def _receive(self, kind: str, data: bytes) -> None:
         if kind == "subscribe":  # for the first time, or after an outage
-            self._show(Notice())
+            self._sockets.show(Notice())
+            self._sockets.presence.ask()
             return
         try:
             sender, batch = json.loads(data)
-            notices = [Notice(**fields) for fields in batch]
+            notices = [_parse(fields) for fields in batch]
         except (TypeError, ValueError):  # from another version of Protege
             sender, notices = None, [Notice()]
         if sender != self._sender:
             for notice in notices:
-                self._show(notice)
+                if isinstance(notice, Roster):
+                    self._sockets.show_roster(sender, notice)
+                else:
+                    self._sockets.show(notice)
+
+
+def _parse(fields: dict[str, Any]) -> Notice | Roster:
+    if "viewers" not in fields:
+        return Notice(**fields)
+    return Roster(**{**fields, "viewers": [Viewer(**one) for one in fields["viewers"]]})

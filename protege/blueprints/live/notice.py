@@ -15,3 +15,21 @@ class Notice:
     run: int | None = None
     turn: int | None = None
     text: str | None = None
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """An operator's tab that has a thread open."""
+
+    thread: int
+    email: str
+    name: str
+    typing: str  # the kind of thing that they are typing, if any, and never its text
+
+
+@dataclass(frozen=True)
+class Roster:
+    """All the viewers whose sockets one process holds."""
+
+    viewers: list[Viewer]
+    asks: bool = False  # it wants the other processes' rosters now

@@ -3,28 +3,34 @@
 import os
 import socket
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from threading import Event, Lock, Thread
+from time import monotonic
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Response, abort, request
 from flask_socketio import SocketIO
 
+from protege.blueprints.common import roles
 from protege.blueprints.live.admissions import Admission, Admissions
-from protege.blueprints.live.notice import Notice
+from protege.blueprints.live.notice import Notice, Roster
+from protege.blueprints.live.presence import Presence
 from protege.db.transactions import session
 
-_ADMISSION = "protege.admission"  # a key in the request's environ
+# Keys in the request's environ
+_ADMISSION, _OPERATOR = "protege.admission", "protege.socket_operator"
 _CHECK_SECONDS = 1  # how soon an idle socket is closed once its admission has ended
 _MAX_WAITING = 1000
 _MAX_TEXTS = 1000
+_MAX_EVENTS, _EVENT_SECONDS = 30, 10  # a socket that sends more in that time is closed
 
 
 class Sockets:
-    def __init__(self) -> None:
+    def __init__(self, publish: Callable[[Roster], None]) -> None:
+        self.presence = Presence(publish)
         own = SocketIO()
         # With no app, it leaves the host's Flask-SocketIO and WSGI stack alone.
         own.init_app(
@@ -33,12 +39,15 @@ class Sockets:
             transports=["websocket"],
             cors_allowed_origins=[],  # `serve` checks the origin
             max_http_buffer_size=4096,
+            async_handlers=False,  # or each event from a page would start a thread
         )
         self._server = own.server
         self._server.on("connect", self._connect)
-        self._server.on("disconnect", lambda sid, reason: self._admitted.pop(sid, None))
+        self._server.on("disconnect", lambda sid, reason: self._forget(sid))
+        self._server.on("*", self._on_event)
         self._admissions = Admissions()
         self._admitted: dict[str, Admission] = {}
+        self._event_times: dict[str, deque[float]] = {}
         self._waiting: deque[Notice] = deque()
         self._wake = Event()
         self._sender: Thread | None = None
@@ -53,6 +62,7 @@ class Sockets:
         if request.origin and request.origin.partition("://")[2].lower() not in ours:
             abort(403, "The socket serves the console's own pages only.")
         request.environ[_ADMISSION] = self._admissions.admit()
+        request.environ[_OPERATOR] = roles.current()
         return _Upgrade(self._server)
 
     def show(self, notice: Notice) -> None:
@@ -64,6 +74,10 @@ class Sockets:
             if len(self._waiting) >= _MAX_WAITING:
                 self._waiting = deque([Notice()])  # it says that anything may have changed
             self._waiting.append(notice)
+        self._wake.set()
+
+    def show_roster(self, process: str, roster: Roster) -> None:
+        self.presence.hear(process, roster)
         self._wake.set()
 
     def close(self) -> None:
@@ -80,30 +94,53 @@ class Sockets:
             return False
         with self._lock:
             self._admitted[sid] = environ[_ADMISSION]
+            self._event_times[sid] = deque(maxlen=_MAX_EVENTS)
             if not (self._sender and self._sender.is_alive()):
                 self._sender = Thread(target=self._send, name="protege-live-send", daemon=True)
                 self._sender.start()
         match auth:
-            case {"thread": int(thread)}:
+            case {"thread": int(thread)} if 0 < thread < 2**63:
                 self._server.enter_room(sid, f"thread {thread}")
                 if latest := self._texts.get(thread):
                     self._server.emit("text", asdict(latest), to=sid)
+                self.presence.join(sid, thread, environ[_OPERATOR])
+                self._wake.set()
         return True
 
+    def _on_event(self, event: object, sid: str, *values: object) -> None:
+        """Note a page's event. Nobody hears of it until `_send` has checked the socket again."""
+        if (times := self._event_times.get(sid)) is None:
+            return
+        if len(times) == _MAX_EVENTS and monotonic() - times[0] < _EVENT_SECONDS:
+            self._disconnect(sid)
+            return
+        times.append(monotonic())
+        if event == "typing" and values and self.presence.set_typing(sid, values[0]):
+            self._wake.set()
+
+    def _forget(self, sid: str) -> None:
+        self.presence.leave(sid)
+        self._event_times.pop(sid, None)
+        self._admitted.pop(sid, None)
+        self._wake.set()
+
     def _send(self) -> None:
-        """While any socket is open, drop the expired ones and send the waiting notices."""
+        """While any socket is open, drop the expired ones and send the others their news."""
         while True:
             self._wake.wait(_CHECK_SECONDS)
             with self._lock:
                 self._wake.clear()
                 notices, self._waiting = self._waiting, deque()
                 if not (admitted := self._admitted.copy()):
+                    self.presence.announce()  # that the last viewer has left
                     self._sender = None
                     return
             valid = self._admissions.still_valid(admitted.values())
             for sid, admission in admitted.items():
                 if admission not in valid:
                     self._disconnect(sid)
+            for sid, people in self.presence.announce().items():
+                self._server.emit("presence", {"people": people}, to=sid)
             for notice in notices:
                 if notice.text is None:
                     self._server.emit("changed", asdict(notice))
@@ -113,7 +150,7 @@ class Sockets:
     def _disconnect(self, sid: str) -> None:
         connection = self._server.eio.sockets.get(self._server.manager.eio_sid_from_sid(sid, "/"))
         self._server.disconnect(sid)
-        self._admitted.pop(sid, None)
+        self._forget(sid)
         if connection:
             connection.close(wait=False)
 

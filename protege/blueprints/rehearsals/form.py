@@ -18,6 +18,11 @@ from protege.rehearsal.planning import MAX_RUNS, USUAL_RUNS, Plan
 _LEEWAY = 1.25  # a plan may cost this much more than its estimate without asking again
 
 
+def is_within_estimate(plan: Plan, told: str | None) -> bool:
+    """Return whether the page's estimate covers the plan. It is stale without JavaScript."""
+    return plan.tokens <= number_or_zero(told) * _LEEWAY
+
+
 class RehearsalForm(Form):
     instructions = TextAreaField("Instructions to try")
     model = StringField("Model to try", description="Leave it empty to use the provider's model.")
@@ -53,10 +58,6 @@ class RehearsalForm(Form):
             last=number_or_zero(self.last.data),
             label=Label(self.label.data) if self.label.data else None,
         )
-
-    def estimate_covers(self, plan: Plan) -> bool:
-        """Return whether the page's estimate covers the plan. It is stale without JavaScript."""
-        return plan.tokens <= number_or_zero(self.told.data) * _LEEWAY
 
     @property
     def fingerprint(self) -> str | None:

@@ -5,17 +5,19 @@ from flask import session as cookie
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
-from protege.blueprints.common import audit, roles
+from protege.blueprints import alerts, assignment
+from protege.blueprints.common import audit, onward, roles, roster
 from protege.blueprints.common.area import Area
+from protege.blueprints.common.flashes import flash
 from protege.blueprints.common.forms import number_or_zero
 from protege.blueprints.common.guard import operator_name
 from protege.blueprints.common.pages import render
 from protege.blueprints.common.pagination import as_id
-from protege.blueprints.threads import customer, history, listing
+from protege.blueprints.threads import customer, history, listing, picker
 from protege.blueprints.threads.forms import MODES, ComposerForm, NewThreadForm
 from protege.db.transactions import session
 from protege.errors import InvalidInput
-from protege.inbox import composer, panels, takeover
+from protege.inbox import composer, mentions, panels, takeover
 from protege.models import Message, PersonaRecord, Thread
 from protege.tools.files import why_unreadable
 
@@ -26,7 +28,7 @@ _SIGNED_AS = "protege.signed_as"  # in the session: an operator, and the name th
 
 @area.get("/threads")
 def threads() -> ResponseReturnValue:
-    return render("threads/list.html", listing=_listing(), thread=None)
+    return render("threads/list.html", listing=listing.find(), thread=None)
 
 
 @area.form("/threads/<int:thread_id>")
@@ -38,12 +40,16 @@ def thread(found: Thread) -> ResponseReturnValue:
         if moved := _put_mode_in_url(found, form):
             return moved
         form.mode.data = form.switch.data
+    elif form.saved_reply.raw_data:
+        with form.showing_errors():
+            picker.append_chosen(found, form)
     elif form.accepted():
         with form.showing_errors():
             try:
-                return _commit(*_write(found, form), mode=form.mode.data)
+                return _commit(*_write(found, form), mode=form.mode.data, go_on=form.goes_on)
             except composer.AlreadyFiled as earlier:
                 return _show(earlier.thread_id, earlier.message_id, form.mode.data)
+    alerts.commit_as_read(found)
     shown = history.of(found, at=request.args.get("at", type=as_id))
     missed, approved = None, None
     if request.method == "POST":
@@ -53,7 +59,7 @@ def thread(found: Thread) -> ResponseReturnValue:
         form.drawn.data = str(missed.id if missed else shown.newest_id)
     page = render(
         "threads/thread.html",
-        listing=_listing(),
+        listing=listing.find(),
         thread=found,
         customer=customer.of(found),
         history=shown,
@@ -63,6 +69,8 @@ def thread(found: Thread) -> ResponseReturnValue:
         losses=takeover.lost_by_closing(found),
         why_unreadable=why_unreadable,
         readers=composer.readers(found),
+        # A live update leaves the picker alone, and so need not load it.
+        picker=None if "HX-Request" in request.headers else picker.of(found, form),
         form=form,
     )
     return page, form.status
@@ -96,7 +104,7 @@ def new_thread() -> ResponseReturnValue:
             except composer.AlreadyFiled as earlier:
                 return _show(earlier.thread_id, earlier.message_id)
             return _commit(first, f"Started a conversation with {persona.name}.")
-    return render("threads/new.html", listing=_listing(), thread=None, form=form), form.status
+    return render("threads/new.html", listing=listing.find(), thread=None, form=form), form.status
 
 
 def _opening_mode(on: Thread) -> str:
@@ -118,7 +126,10 @@ def _put_mode_in_url(on: Thread, form: ComposerForm) -> ResponseReturnValue | No
 def _write(on: Thread, form: ComposerForm) -> tuple[Message, str]:
     """Store what the operator wrote, and return the message with a sentence for the log."""
     if form.mode.data == "note":
-        return composer.note(on, form.writing), f"Left a note on thread {on.id}."
+        note = composer.note(on, form.writing)
+        if problems := mentions.problems(note.text, roster.members()):
+            flash(" ".join(["The note was saved.", *problems]), tone="wait")
+        return note, f"Left a note on thread {on.id}."
     if form.mode.data == "tell":
         roles.check_tell(on)
         return composer.tell(on, form.writing), f"Wrote to {on.persona.name} on thread {on.id}."
@@ -132,7 +143,8 @@ def _write(on: Thread, form: ComposerForm) -> tuple[Message, str]:
         seen=number_or_zero(form.seen.data),
         drawn=number_or_zero(form.drawn.data),
         seen_approval=number_or_zero(form.seen_approval.data),
-        take_over=form.take_over.data,
+        # A reply from an old page must not take the thread from a colleague who has it now.
+        take_over=form.take_over.data and not (had_it and assignment.was_reassigned(on)),
         signed_as=form.signed_as.data or "",
     )
     _remember_signed_as(sent.from_name if (form.signed_as.data or "").strip() else "")
@@ -152,8 +164,14 @@ def _remember_signed_as(name: str) -> None:
         cookie[_SIGNED_AS] = [operator_name(), name]
 
 
-def _commit(message: Message, record: str, *, mode: str | None = None) -> ResponseReturnValue:
+def _commit(
+    message: Message, record: str, *, mode: str | None = None, go_on: bool = False
+) -> ResponseReturnValue:
     audit.commit(record, about=message, quietly=True)
+    if go_on:
+        place = message.thread_id, f"message-{message.id}"
+        url = onward.url_after_sending(*place, to=message.to, subject=message.subject)
+        return redirect(url, 303)
     return _show(message.thread_id, message.id, mode)
 
 
@@ -162,11 +180,3 @@ def _show(thread_id: int, message_id: int, mode: str | None = None) -> ResponseR
     session().rollback()  # a duplicate form still holds its key's lock
     url = listing.url_of(thread_id, mode=mode)
     return redirect(f"{url}#message-{message_id}", 303)
-
-
-def _listing() -> listing.Listing:
-    return listing.find(
-        text=request.args.get("q", "").strip(),
-        persona_id=request.args.get("persona", type=as_id),
-        status=request.args.get("state", ""),
-    )

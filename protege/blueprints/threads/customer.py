@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
-from protege.base.text import one_line
 from protege.blueprints.common.display import Label
 from protege.blueprints.threads import listing
 from protege.db.indexes import Unindexed
 from protege.db.transactions import session
+from protege.inbox import customer_name
 from protege.inbox.panels import app_panels
 from protege.models import Memory, Message, Thread
-from protege.models.message import Origin
 
 SHOWN = 5  # other threads, and memories
 _MESSAGES_READ = 200  # to find the other threads
-_MAX_NAME_LENGTH = 80
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def of(thread: Thread) -> Customer | None:
     memories = session().scalars(noted.order_by(Memory.id.desc())).all()  # a notebook has a limit
     return Customer(
         address=address,
-        name=_name(thread),
+        name=customer_name.as_written(thread),
         threads=others[:SHOWN],
         has_more_threads=len(others) > SHOWN,
         status=listing.status_of(others[:SHOWN]),
@@ -51,22 +49,6 @@ def of(thread: Thread) -> Customer | None:
         memory_count=len(memories),
         panels=list(app_panels.get()),
     )
-
-
-def _name(thread: Thread) -> str:
-    """Return the name on the customer's latest mail on this thread.
-
-    A contact form's name is not its visitor's, and forged mail cannot rename a verified customer.
-    """
-    names = select(Message.from_name).where(
-        Message.thread_id == thread.id,
-        Message.origin == Origin.OUTSIDE,
-        Message.verification == thread.verification,
-        Unindexed(Message.from_address) == thread.correspondent,
-        Unindexed(Message.correspondent) == thread.correspondent,
-    )
-    name = session().scalar(names.order_by(Message.id.desc()).limit(1))
-    return one_line(name or "", _MAX_NAME_LENGTH)
 
 
 def _other_threads(thread: Thread) -> Sequence[Thread]:

@@ -55,7 +55,13 @@ class ComposerForm(_WritingForm):
     drawn = HiddenField()
     seen_approval = HiddenField()  # the id of the approved draft that the composer showed
     switch = StringField()  # the tab that was pressed, on a page without JavaScript
+    saved_reply = StringField()  # the one that was chosen, on such a page
     withdraw = StringField()  # a checkbox, whose value is the newest proposal's id
+    and_next = BooleanField()  # "Send and next" was pressed
+
+    @property
+    def goes_on(self) -> bool:
+        return bool(self.and_next.data and self.mode.data == "reply")
 
     @property
     def writing(self) -> Writing:

@@ -9,9 +9,10 @@ from sqlalchemy.orm import joinedload, selectinload
 
 from protege.blueprints.common import safe_html
 from protege.db.indexes import Unindexed
+from protege.db.statements import set_committed
 from protege.db.transactions import session
 from protege.mail.threads import quotes
-from protege.models import Approval, ApprovalState, Run, Thread
+from protege.models import Approval, ApprovalState, ArticleUse, Run, Thread
 from protege.models.message import Attachment, Direction, Message, Origin
 from protege.models.run import UNFINISHED
 
@@ -28,6 +29,7 @@ class Entry:
     quoted: str
     images: Sequence[Attachment]
     runs: Sequence[Run]
+    article_uses: Sequence[ArticleUse]  # of the run that sent it
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,13 @@ def of(thread: Thread, *, at: int | None = None) -> History:
     linked = select(Thread).where(is_linked).options(joinedload(Thread.persona)).order_by(Thread.id)
     # Their runs and steps are already loaded, so rendering them needs no more queries.
     approvals = select(Approval).where(Approval.run_id.in_([run.id for run in all_runs]))
+    shown = session().scalars(messages).all()
+    uses = _article_uses(all_runs, shown)
     return History(
-        entries=[_entry(one, started_by.get(one.id, [])) for one in session().scalars(messages)],
+        entries=[
+            _entry(one, started_by.get(one.id, []), uses.get(one.sent_by_run_id, []))
+            for one in shown
+        ],
         runs=all_runs,
         linked=session().scalars(linked).all(),
         approvals=session().scalars(approvals.order_by(Approval.id)).all(),
@@ -102,11 +109,25 @@ def _part(thread: Thread, at: int | None) -> tuple[Sequence[int], bool, bool]:
     return ids[:SHOWN], len(ids) > SHOWN, has_later
 
 
-def _entry(message: Message, runs: Sequence[Run]) -> Entry:
+def _article_uses(
+    runs: Sequence[Run], messages: Sequence[Message]
+) -> dict[int | None, list[ArticleUse]]:
+    """Load what the runs read, and the messages' senders too, which may be on another thread."""
+    ids = {*(run.id for run in runs), *(one.sent_by_run_id or 0 for one in messages)}
+    theirs = select(ArticleUse).where(ArticleUse.run_id.in_(ids)).order_by(ArticleUse.id)
+    uses: dict[int | None, list[ArticleUse]] = {}
+    for use in session().scalars(theirs):
+        uses.setdefault(use.run_id, []).append(use)
+    for run in runs:
+        set_committed(run, {"article_uses": uses.get(run.id, [])})
+    return uses
+
+
+def _entry(message: Message, runs: Sequence[Run], uses: Sequence[ArticleUse]) -> Entry:
     files = [file for file in message.attachments if not file.is_decoration]
     images = [file for file in files if file.content_type in safe_html.RASTER_TYPES]
     if message.direction is Direction.OUTBOUND and message.origin is not Origin.STAFF:
-        return Entry(message, Markup(safe_html.markdown(message.text)), "", images, runs)
+        return Entry(message, Markup(safe_html.markdown(message.text)), "", images, runs, uses)
     if message.origin.is_the_host or message.origin is Origin.FOLLOW_UP:
-        return Entry(message, message.text.strip(), "", images, runs)
-    return Entry(message, *quotes.split(message.text), images, runs)
+        return Entry(message, message.text.strip(), "", images, runs, uses)
+    return Entry(message, *quotes.split(message.text), images, runs, uses)

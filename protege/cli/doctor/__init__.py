@@ -2,7 +2,19 @@
 
 from collections.abc import Iterator
 
-from protege.cli.doctor import console, database, dns, mcp, model, relay, senders, stores, work
+from protege.base import state
+from protege.cli.doctor import (
+    console,
+    database,
+    dns,
+    embeddings,
+    mcp,
+    model,
+    relay,
+    senders,
+    stores,
+    work,
+)
 from protege.cli.doctor.checks import Check, Finding, Grade, ok
 
 _CHECKS = {
@@ -11,6 +23,7 @@ _CHECKS = {
     "Workers": (work.workers, database.REMEDY),
     "Storage": (stores.files, stores.FILES_REMEDY),
     "Model": (model.check, database.REMEDY),
+    "Embeddings": (embeddings.check, embeddings.REMEDY),
     "MCP": (mcp.check, mcp.REMEDY),
     "Relay": (relay.check, relay.REMEDY),
     "DNS": (dns.check, database.REMEDY),
@@ -25,15 +38,17 @@ _SKIPPED = Finding(Grade.SKIPPED, "It needs the database and its tables.")
 def examine(*, seconds: float) -> Iterator[tuple[str, Finding]]:
     """Yield each finding with its part's name. Checks run in parallel, for up to `seconds`."""
     yield "Settings", ok("Each is known and valid.")  # or the app would not have started
+    is_used = {"MCP": mcp.servers(), "Embeddings": state.current().settings.embedding_model}
+    parts = [part for part in _CHECKS if is_used.get(part, True)]
     tables = Check(database.check, database.REMEDY)
     started = {part: Check(*_CHECKS[part]) for part in _WITHOUT_TABLES}
     more: dict[str, Check] = {}
     found = list(tables.findings(seconds))
     yield from (("Database", finding) for finding in found)
     if all(finding.grade is not Grade.FAILED for finding in found):
-        started |= {part: Check(*_CHECKS[part]) for part in _CHECKS if part not in started}
+        started |= {part: Check(*_CHECKS[part]) for part in parts if part not in started}
         more["Relay"] = Check(senders.check, relay.REMEDY)
-    for part in (part for part in _CHECKS if part != "MCP" or mcp.servers()):
+    for part in parts:
         for finding in started[part].findings(seconds) if part in started else [_SKIPPED]:
             yield part, finding
         if part in more:

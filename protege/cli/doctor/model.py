@@ -66,7 +66,7 @@ def _choices_of(persona: PersonaRecord) -> Iterator[tuple[str, Choice]]:
 def _tools_of(persona: PersonaRecord) -> list[ToolSpec]:
     """Return the tools that a run would get now. Other checks report a missing kind or server."""
     found = toolset_of(persona.kind).available(persona, wait=_MCP_WAIT_SECONDS)
-    tools = [tool.spec for tool in found.tools if persona.may_call(tool.name)]
+    tools = [tool.offer() for tool in found.tools if tool.is_offered(persona)]
     return list({tool.name: tool for tool in [probes.PING, *tools]}.values())
 
 

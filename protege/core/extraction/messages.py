@@ -26,6 +26,7 @@ class Request:
     label: Label
     path: str  # of the file to read inside this one, or empty for this one itself
     sees: bool  # whether the model is multimodal
+    as_document: bool = False  # for an article: the file's own words, whole, with no notes in them
     cpu_seconds: int
     memory_bytes: int
     content: bytes = field(repr=False)
@@ -53,6 +54,10 @@ class Contents:
     members: list[Member] = field(default_factory=list)
     refusal: str | None = None  # it finishes "a.pdf cannot be read:", for the model and operators
     is_final: bool = True  # False if another attempt might succeed
+    # Only a file that is read as a document has these.
+    title: str = ""
+    sheets: dict[str, list[list[str]]] = field(default_factory=dict)  # each one's rows, by name
+    left_out: list[str] = field(default_factory=list)  # sentences for whoever adds the file
 
     @property
     def is_shown(self) -> bool:

@@ -41,12 +41,21 @@ class ReaderUnavailable(StoreUnavailable):
     """A file cannot be read just now, through no fault of its own. The run waits, and retries."""
 
 
-def read(label: Label, content: bytes, *, sees: bool, began: float, path: str = "") -> Contents:
+def read(
+    label: Label,
+    content: bytes,
+    *,
+    sees: bool,
+    began: float,
+    path: str = "",
+    as_document: bool = False,
+) -> Contents:
     """Read the file in a child process, within `TOTAL_SECONDS` of the monotonic time `began`."""
     request = Request(
         label=label,
         path=path,
         sees=sees,
+        as_document=as_document,
         cpu_seconds=CPU_SECONDS,
         memory_bytes=MEMORY_BYTES,
         content=content,

@@ -23,7 +23,7 @@ _MAX_SEARCH_TERMS = 32
 _WINDOW = 3  # characters, in a script that puts no spaces between words
 
 # Thai and Lao, Burmese, Khmer, then Japanese, Chinese and Korean.
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]+)"
 )
@@ -68,7 +68,7 @@ def stored(texts: Iterable[str | None], *, console_only: Iterable[str | None] = 
 def asked(text: str) -> list[str]:
     """Return the terms of a search. A word that ends in punctuation must match a whole word."""
     terms: list[str] = []
-    for word in _plain(re.sub(r"\*+(?!\S)", "", text)).split():
+    for word in plain(re.sub(r"\*+(?!\S)", "", text)).split():
         for is_unspaced, piece in _pieces(word):
             if is_unspaced:
                 terms += _windows(piece)[: max(1, len(piece) - _WINDOW + 1)]
@@ -86,7 +86,8 @@ def position(text: str, terms: Iterable[str]) -> int:
     return 0
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Return the text in lower case, without accents, and with `STOP` for punctuation."""
     if text.isascii():
         return _STOPS.sub(STOP, text.lower().translate(_PLAIN))
     apart = unicodedata.normalize("NFKD", text)[: 3 * _MAX_TEXT_LENGTH].casefold()
@@ -95,7 +96,7 @@ def _plain(text: str) -> str:
 
 def _terms(texts: Iterable[str | None]) -> Iterator[str]:
     text = " ".join(filter(None, texts))[:_MAX_TEXT_LENGTH]
-    for word in dict.fromkeys(_plain(text).split()):
+    for word in dict.fromkeys(plain(text).split()):
         if word.isascii() and word.isalnum() and len(word) < _MAX_TERM_LENGTH:  # a fast path
             yield word + STOP
             if word[-1].isdigit():
@@ -112,7 +113,7 @@ def _terms(texts: Iterable[str | None]) -> Iterator[str]:
 def _pieces(word: str) -> list[tuple[bool, str]]:
     if word.isascii():
         return [(False, word)]
-    return [(place % 2 == 1, piece) for place, piece in enumerate(_UNSPACED.split(word))]
+    return [(place % 2 == 1, piece) for place, piece in enumerate(UNSPACED.split(word))]
 
 
 def _windows(run: str) -> list[str]:

@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 
 from protege.base import state
-from protege.core import unanswered
+from protege.core import triage, unanswered
 from protege.db.base import AnyText, Row
 from protege.db.indexes import Unindexed, size_of
 from protege.db.statements import ago
@@ -36,6 +36,7 @@ from protege.models import Arrival, Notice, PersonaRecord, Run, RunState, Spendi
 from protege.models.approval import Approval, ApprovalKind, ApprovalState
 from protege.models.mailbox import MailboxRecord
 from protege.models.message import Delivery, DeliveryState, Message, OutboxEntry
+from protege.models.source import Source
 
 OVERDUE = timedelta(hours=1)  # Protege waits out a shorter outage by itself
 MAILBOX_OVERDUE = timedelta(minutes=10)  # shorter, because nobody sees the mailbox's mail
@@ -49,6 +50,7 @@ _ITEMS_OF: dict[type[Row], Callable[[Sequence[Any]], list[items.Item]]] = {
     Notice: items.of_alerts,
     PersonaRecord: waiting.of_budgets,
     Run: items.of_runs,
+    Source: items.of_sources,
     Thread: waiting.of_threads,
 }
 
@@ -64,6 +66,7 @@ class Group:
     is_folded: bool = False  # its rows share one cause, so they count as one item
     is_a_queue: bool = False  # people are waiting, so the oldest comes first
     gains_old_rows: bool = False  # a row can join the group although its `since` is old
+    rank: Sequence[ColumnElement[int]] = ()  # sorts a queue before age does, lowest first
 
     def rows(self) -> Select[Any]:
         return select(self.table).where(*self.where)
@@ -73,7 +76,8 @@ class Group:
 
     def first(self, limit: int) -> list[items.Item]:
         order = self.table.id.asc() if self.is_a_queue else self.table.id.desc()
-        return self.describe(session().scalars(self.rows().order_by(order).limit(limit)).all())
+        rows = self.rows().order_by(*self.rank, order).limit(limit)
+        return self.describe(session().scalars(rows).all())
 
     def seen(self, *, highest_id: int, latest: datetime, id_sum: int) -> Select[Any]:
         """Select the rows that a `Tally` counted and that have not changed since, oldest first.
@@ -161,6 +165,7 @@ GROUPS = (
         [Thread.awaits_person == true()],
         Thread.updated_at,
         is_a_queue=True,
+        rank=[max(triage.URGENCY_OF.values()) - triage.URGENCY],
     ),
     Group(
         "budgets",
@@ -265,6 +270,15 @@ GROUPS = (
         _deliveries(DeliveryState.NOT_SENT),
         Delivery.attempted_at,
         is_folded=True,
+    ),
+    Group(
+        "sources",
+        "Help centres that could not be imported",
+        "Personas still use any articles from earlier imports. "
+        "Fix the problem shown below, then press Refresh now.",
+        Source,
+        [Source.failing_since.is_not(None)],
+        Source.failing_since,
     ),
     Group(
         "alerts",

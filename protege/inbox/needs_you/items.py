@@ -14,6 +14,7 @@ from protege.db.transactions import session
 from protege.mail import routing
 from protege.models import Arrival, Delivery, Gate, MailboxRecord, Message, Notice, Origin
 from protege.models.run import Run, RunState, Step, StepState
+from protege.models.source import ImportOutcome, Source
 
 _WRITERS = {
     Origin.BRIEF: "The app",
@@ -121,6 +122,21 @@ def _mailbox_problem(record: MailboxRecord) -> str:
     if record.error:
         return "cannot be read"
     return "cannot save replies in Sent" if record.filing_error else "cannot see staff's answers"
+
+
+def of_sources(sources: Sequence[Source]) -> list[Item]:
+    return [
+        Item(
+            row=source,
+            state=ImportOutcome.FAILED,
+            who=source.location,
+            persona="Knowledge",
+            subject="could not be imported",
+            cause=source.summary,
+            at=source.finished_at or source.created_at,
+        )
+        for source in sources
+    ]
 
 
 def of_alerts(alerts: Sequence[Notice]) -> list[Item]:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import joinedload
 from protege.base.text import clipped, counted
 from protege.db.indexes import Unindexed
 from protege.db.transactions import session
+from protege.inbox import team
 from protege.inbox.needs_you.items import Item
 from protege.models import Approval, PersonaRecord, Run, RunState, Spending, StepState, Thread
 from protege.models.message import Direction, Message, Origin
@@ -19,14 +20,16 @@ _MAX_EXCERPT_LENGTH = 300
 class Wait(Enum):
     HANDED_OFF = auto()
     NEW_MAIL = auto()
+    BACK_FROM_SNOOZE = auto()
     BUDGET_REACHED = auto()
     STILL_WAITING = auto()
 
 
 def of_approvals(approvals: Sequence[Approval]) -> list[Item]:
     run = joinedload(Approval.run).options(joinedload(Run.persona), joinedload(Run.message))
+    run = run.options(joinedload(Run.article_uses))
     whole = select(Approval).where(Approval.id.in_([one.id for one in approvals]))
-    session().scalars(whole.options(run, joinedload(Approval.step))).all()
+    session().scalars(whole.options(run, joinedload(Approval.step))).unique().all()
     return [
         Item(
             row=approval,
@@ -57,7 +60,8 @@ def of_threads(threads: Sequence[Thread]) -> list[Item]:
     of_each = select(newest.correlate(Thread).scalar_subquery()).where(Thread.id.in_(ids))
     found = select(Message).where(Message.id.in_(of_each))
     mails = {mail.thread_id: mail for mail in session().scalars(found)}
-    return [_of_thread(thread, mails.get(thread.id)) for thread in threads]
+    names = team.names()
+    return [_of_thread(thread, mails.get(thread.id), names) for thread in threads]
 
 
 def of_open_mail(mails: Sequence[Message]) -> list[Item]:
@@ -123,18 +127,24 @@ def _why_unanswered(mail: Message, run: Run | None) -> str:
     return f"The run ended without an answer. {run.reason if run else ''}".strip()
 
 
-def _of_thread(thread: Thread, mail: Message | None) -> Item:
+def _of_thread(thread: Thread, mail: Message | None, names: dict[str, str]) -> Item:
+    assignee = thread.taken_by and names.get(thread.taken_by, thread.taken_by)
     is_handed_off = bool(thread.hand_off_reason) and not (thread.taken_by and mail and mail.kept)
-    if is_handed_off:
+    state = Wait.HANDED_OFF if is_handed_off else Wait.NEW_MAIL
+    if thread.woke_at and thread.woke_at >= thread.updated_at:  # no mail has come or gone since
+        state, detail = Wait.BACK_FROM_SNOOZE, ""
+        cause = f"Its snooze has ended, and it is waiting for {assignee or 'a person'}."
+    elif is_handed_off:
         cause, detail = thread.hand_off_reason or "", thread.hand_off_summary or ""
+        cause = f"Assigned to {assignee}. {cause}" if assignee else cause
     else:
-        cause = f"{thread.taken_by or 'A person'} has this thread, so the persona will not reply."
+        cause = f"{assignee or 'A person'} has this thread, so the persona will not reply."
         if mail and mail.answer_id:
             cause += " The sender has not been told that an action was approved or rejected."
         detail = clipped((mail.new_text or mail.text).strip(), _MAX_EXCERPT_LENGTH) if mail else ""
     return Item(
         row=thread,
-        state=Wait.HANDED_OFF if is_handed_off else Wait.NEW_MAIL,
+        state=state,
         who=mail.sender if mail else thread.contact,
         persona=thread.persona.name,
         subject=thread.subject,

@@ -79,6 +79,28 @@ class Transport:
             fault.partial_turn = answer.so_far()
         raise fault
 
+    def fetch(self, body: Body, *, max_bytes: int) -> Any:
+        """Send a request whose answer is not streamed, and return the answer's JSON."""
+        deadline, content = self.start_clock(), bytearray()
+        try:
+            with self._client.stream("POST", self._url.geturl(), content=json.dumps(body)) as reply:
+                pieces = self._with_deadline(deadline, reply.iter_bytes())
+                if not reply.is_success:
+                    raise self._error_for(reply.status_code, _error_body(pieces), reply.headers)
+                for piece in pieces:
+                    content += piece
+                    if len(content) > max_bytes:
+                        raise ModelError(f"The server's answer has over {max_bytes:,} bytes.")
+            answer = json.loads(content)
+        except (_http_library().RequestError, OSError) as error:
+            cause = faults.without_key(describe(error), self._settings.api_key)
+            raise ModelUnavailable(f"The server did not answer ({cause}).") from None
+        except (*_GARBLED, RecursionError):
+            raise ModelError("The server's answer is not JSON. Check the base URL.") from None
+        if refusal := _error_in(answer):
+            raise self._error_for(faults.status_in_stream(refusal), refusal, {})
+        return answer
+
     def _stream(self, body: Body, answer: Answer, deadline: float) -> None:
         content = json.dumps(body, separators=(",", ":")).encode()
         with self._client.stream("POST", self._url.geturl(), content=content) as response:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import bindparam, func, select
 
 from protege.base import addresses, state
-from protege.core import thread_states, unanswered
+from protege.core import thread_states, trust, unanswered
 from protege.db.statements import execute
 from protege.db.transactions import lock
 from protege.mail.inbound import bounces, staff_answers
@@ -50,7 +50,8 @@ def store_on_thread(
     participant = matching.find(mail, persona, inbound.address, inbound.sender.verification)
     if participant:
         thread = participant.thread
-        if kept in (None, NoRunReason.TOO_MANY):
+        is_from_a_person = kept in (None, NoRunReason.TOO_MANY)
+        if is_from_a_person and not thread_states.keep_if_spam(thread, message):
             thread_states.on_inbound(thread, message)
             thread_states.leave_to_people(thread, message)
     else:
@@ -89,6 +90,7 @@ def _message_of(inbound: Inbound, arrival: Arrival, kept: NoRunReason | None) ->
         instruction=inbound.instruction,
     )
     inbound.principal.assign_to(message, cause=sent)
+    trust.pass_on_internal_text(sent, message)
     unanswered.open_on_arrival(message)
     return message
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from protege import signals
 from protege.base import addresses, state
 from protege.base.text import counted, file_size, one_line
-from protege.core import unanswered
+from protege.core import access_rules, unanswered
 from protege.db.transactions import begin_write, emit_after_commit, session
 from protege.mail import parsing, routing
 from protege.mail.attachments import File, files_over_limits
@@ -40,6 +40,12 @@ def exceeds_chain_limit(message: Message) -> bool:
     """
     budget = 2 * state.current().settings.recursion_limit
     return message.root_id is not None and message.chain_length() >= budget
+
+
+def _reason_blocked(inbound: Inbound) -> str | None:
+    """Return why the sender is blocked. Staff who forward a mail have overruled the block."""
+    is_exempt = inbound.sent or inbound.forwarded_by
+    return None if is_exempt else access_rules.reason_blocked(inbound.address)
 
 
 class Gates:
@@ -131,6 +137,8 @@ class Gates:
         return self._inbound
 
     def access(self, inbound: Inbound, personas: list[PersonaRecord]) -> list[PersonaRecord]:
+        if blocked := _reason_blocked(inbound):
+            raise self._stop(Outcome.DROPPED, Gate.ACCESS, blocked)
         decisions = {persona: access.for_mail(inbound, persona) for persona in personas}
         self._decisions += decisions.values()
         if allowed := [persona for persona in personas if decisions[persona].passed]:
@@ -236,6 +244,8 @@ class Gates:
             return outcome is Outcome.UNREADABLE
         if inbound is None:
             return True
+        if _reason_blocked(inbound):
+            return False
         if not inbound.is_from_a_person:
             return review.may_be_human(inbound, self._personas)
         if self._may_be_for_staff(inbound.mail):

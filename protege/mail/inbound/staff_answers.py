@@ -90,6 +90,7 @@ def store_answer(
         store.set_thread_principal(message, thread)
     message.new_text = quotes.without_history(message, thread)
     store.add_outbound(message, thread, attachments)
+    thread_states.unmark_as_spam(thread)  # first, so that this answers the mail that reopens
     unanswered.record_reply_by_operator(message, seen=_newest_seen(mail, thread))
     if not is_handed_back:
         _take_over(thread, by=mail.from_address)

@@ -51,6 +51,11 @@ class ResolvedHeaders:
     hops: int
     asker: str | None  # the recipient of `pass_back`, whose address the run may not see
 
+    @property
+    def outsiders(self) -> list[str]:
+        """The recipients who are neither personas nor the console."""
+        return [one for one, route in self.routes.items() if route is Route.RELAY]
+
     def passes_between_outsiders(self, writer: Principal) -> bool:
         """Return whether this passes one outside sender's answer back to a different one."""
         is_outside = self.asker is not None and self.routes[self.asker] is Route.RELAY

@@ -16,6 +16,7 @@ class Letter:
     html: str
     layout_text: list[str] | None = None  # see `layout.Page`
     fault: str = ""
+    quote_html: str = ""  # the part of `html` that a mail program folds away
 
 
 def write(message: Message, quoted: Message | None = None) -> Letter:
@@ -73,7 +74,7 @@ def _for_outside(message: Message, quoted: Message | None) -> Letter:
     if quote is None:
         return Letter(text, page.html, page.layout_text, page.fault)
     html = page.ending_with(quote.html)
-    return Letter(f"{text}\n\n{quote.plain}", html, page.layout_text, page.fault)
+    return Letter(f"{text}\n\n{quote.plain}", html, page.layout_text, page.fault, quote.html)
 
 
 def _block(html: str, own: str, of_mail: str) -> Markup:

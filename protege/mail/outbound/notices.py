@@ -27,7 +27,7 @@ def bounce(mail: Mail, arrival: Arrival, *, sender: str) -> bool:
     recent = select(func.count()).where(
         Notice.address == mail.from_address,
         Notice.created_at > now() - timedelta(hours=1),
-        ~alert.is_alert(),
+        alert.is_bounce(),
     )
     if session().execute(recent).scalar_one() >= MAX_PER_SENDER_HOUR:
         return False
@@ -91,7 +91,7 @@ def commit_attempt(notice: Notice, lease: Lease, attempt: Attempt) -> None:
 
 
 def _log_failed_alert(notice: Notice) -> None:
-    if notice.fingerprint.startswith(alert.FINGERPRINT):
+    if notice.fingerprint.startswith((alert.FINGERPRINT, alert.MEMBER_FINGERPRINT)):
         code = (notice.detail or "")[:3]  # the rest of a relay's reply may quote the mail
         why = f"the relay answered {code}" if code.isdigit() else "run flask protege doctor"
         log.warning("An alert to %s was not delivered: %s.", notice.address, why)

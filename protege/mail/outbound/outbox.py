@@ -10,7 +10,7 @@ from sqlalchemy.orm import aliased
 from protege import signals
 from protege.base import addresses
 from protege.base.text import one_line, storable
-from protege.core import unanswered
+from protege.core import trust, unanswered
 from protege.core.trust import Principal
 from protege.db.lease import Claim, Lease
 from protege.db.queues import Queue, claim_at_once, wake_after_commit
@@ -74,30 +74,12 @@ def enqueue(
 ) -> Message:
     """Store an outbound message with its signed bytes, and schedule its delivery."""
     persona, attachments = thread.persona, store_files(draft.attachments)
-    message = Message(
-        sent_by_run_id=run.id if run else None,
-        direction=Direction.OUTBOUND,
-        origin=Origin.PERSONA if run else Origin.OPERATOR,
-        mail_id=new_message_id(persona.address),
-        references=headers.references,
-        hops=headers.hops,
-        from_address=persona.address,
-        from_name=draft.signed_as or persona.name,
-        to=_without_console(headers.to, headers),
-        cc=_without_console(headers.cc, headers),
-        date=now(),
-        subject=headers.subject,
-        text=storable(draft.body),
-        own_note=None if headers.thread else storable(draft.own_note) or None,
-        attachments=attachments,
-        deliveries=[
-            Delivery(address=address, route=route, state=DeliveryState.PENDING)
-            for address, route in headers.routes.items()
-        ],
-    )
+    message = _new_message(draft, headers, persona, run)
+    message.attachments = attachments
     first_id = next(iter(message.references), message.mail_id)
     message.thread_index = headers.thread_index or thread_index.new_conversation(str(first_id))
     principal.assign_to(message, cause=answering)
+    trust.pass_on_internal_text(run, message, headers.outsiders)
     written = _write_letter(message, draft, headers, persona)
     raw = dkim.signed(compose.compose(message, written, draft.contents), persona.address)
     message.to, message.cc = headers.to, headers.cc
@@ -115,6 +97,12 @@ def enqueue(
             wake_after_commit(Queue.OUTBOX)
     fast_insert(entry)
     return message
+
+
+def preview(draft: Draft, headers: ResolvedHeaders, run: Run) -> letter.Letter:
+    """Return the letter that `enqueue` would write for a run's draft. Nothing is stored."""
+    message = _new_message(draft, headers, run.persona, run)
+    return _write_letter(message, draft, headers, run.persona)
 
 
 def new_message_id(sender: str) -> str:
@@ -179,6 +167,31 @@ def commit_attempts(entry: OutboxEntry, lease: Lease, attempts: dict[Delivery, A
             attempt = Attempt(DeliveryState.FAILED, gave_up)
         record_attempt(entry.message, delivery, attempt)
     lease.release_and_commit(due_at=due_at)
+
+
+def _new_message(
+    draft: Draft, headers: ResolvedHeaders, persona: PersonaRecord, run: Run | None
+) -> Message:
+    return Message(
+        sent_by_run_id=run.id if run else None,
+        direction=Direction.OUTBOUND,
+        origin=Origin.PERSONA if run else Origin.OPERATOR,
+        mail_id=new_message_id(persona.address),
+        references=headers.references,
+        hops=headers.hops,
+        from_address=persona.address,
+        from_name=draft.signed_as or persona.name,
+        to=_without_console(headers.to, headers),
+        cc=_without_console(headers.cc, headers),
+        date=now(),
+        subject=headers.subject,
+        text=storable(draft.body),
+        own_note=None if headers.thread else storable(draft.own_note) or None,
+        deliveries=[
+            Delivery(address=address, route=route, state=DeliveryState.PENDING)
+            for address, route in headers.routes.items()
+        ],
+    )
 
 
 def _write_letter(

@@ -11,8 +11,13 @@ from protege.models import Message, Outcome, Route, Run
 
 def reason_to_hold(headers: ResolvedHeaders, run: Run) -> str | None:
     """Return why this mail must wait for an operator, or None if it may go."""
-    principal = Principal.of_run(run)
-    outsiders = [to for to, route in headers.routes.items() if route is Route.RELAY]
+    # One approval overrides both reasons, so the operator must see both.
+    internal = trust.reason_to_hold_internal_text(run, headers.outsiders)
+    return " ".join(filter(None, [internal, _reason_in_recipients(headers, run)])) or None
+
+
+def _reason_in_recipients(headers: ResolvedHeaders, run: Run) -> str | None:
+    principal, outsiders = Principal.of_run(run), headers.outsiders
     if headers.passes_between_outsiders(principal):
         return explanations.passed_back()
     reason = trust.reason_to_hold_mail(run, outsiders) or _unread_by_anyone(outsiders, run)
@@ -23,6 +28,8 @@ def reason_for_a_draft(headers: ResolvedHeaders, run: Run) -> str | None:
     """Return why an allowed mail must still wait as a draft, or None."""
     if Route.RELAY not in headers.routes.values():
         return None
+    if run.redraft_at:
+        return "An operator asked for this new draft."
     mail = run.message
     root = session().get(Message, mail.root_id) if mail.root_id else mail
     if root and root.forwarded_by:  # the customer did not write to us, and may not have at all

@@ -57,6 +57,14 @@ def people(root: Part, header: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(addresses.parse, listed))))
 
 
+def name_of(root: Part, header: str, address: str) -> str:
+    """Return the display name that a header gives to an address, or "" if it gives none."""
+    listed = _split_addresses(_first(root, header))
+    return next(
+        (_decode_words(name) for name, one in listed if addresses.parse(one) == address), ""
+    )
+
+
 def ids(root: Part, header: str) -> list[str]:
     value = " ".join(_all(root, header))
     # Some mailers fold a line inside an id, and some leave the brackets off.

@@ -76,6 +76,7 @@ def add_brief(
     )
     principal = principal.inherit(cause)
     principal.assign_to(message, cause=cause.message if cause else None)
+    trust.pass_on_internal_text(cause, message)
     if recipients is None:
         # An existing thread's subject may come from an outside sender, so it is not searched.
         words = body if thread else f"{subject}\n{body}"

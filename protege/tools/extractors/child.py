@@ -26,9 +26,12 @@ def main() -> None:
     Thread(target=_watchdog, args=watched, daemon=True).start()
     _set_limits(request.cpu_seconds, request.memory_bytes)
     try:
-        contents = formats.read(
-            request.label, request.content, sees=request.sees, path=request.path
-        )
+        if request.as_document:
+            contents = formats.read_document(request.content)
+        else:
+            contents = formats.read(
+                request.label, request.content, sees=request.sees, path=request.path
+            )
         answer = contents.to_bytes()
     except MemoryError:
         os._exit(OUT_OF_MEMORY)

@@ -4,8 +4,8 @@ from io import BytesIO
 
 from olefile import OleFileIO
 
-from protege.core.extraction.messages import Contents
 from protege.tools.extractors.refusals import LOCKED, Unreadable
+from protege.tools.extractors.sheets import Sheet
 
 _OLD_OFFICE = "it is in an older Office format. Ask for it as .docx, .xlsx or PDF."
 _ENCRYPTED_STREAMS = ("EncryptedPackage", "EncryptedSummary")
@@ -21,7 +21,7 @@ def as_mail(content: bytes) -> bytes | None:
     return msg.as_mime(ole)
 
 
-def read(content: bytes) -> Contents:
+def read(content: bytes) -> list[Sheet]:
     ole = OleFileIO(BytesIO(content))
     if any(map(ole.exists, _ENCRYPTED_STREAMS)):
         raise Unreadable(LOCKED)
@@ -31,4 +31,4 @@ def read(content: bytes) -> Contents:
         raise Unreadable(_OLD_OFFICE)
     from protege.tools.extractors import xls
 
-    return Contents(xls.text(ole.openstream(name).read()))
+    return xls.read(ole.openstream(name).read())

@@ -1,10 +1,11 @@
 """Chooses the reader for a file."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from protege.base.text import clipped, describe, one_line
 from protege.core.extraction.messages import Contents, Label
-from protege.tools.extractors import office, text, unsupported, xml_spreadsheet
+from protege.tools.extractors import office, sheets, text, unsupported, xml_spreadsheet
 from protege.tools.extractors.containers import Container, Walk
 from protege.tools.extractors.refusals import Unreadable
 
@@ -22,8 +23,21 @@ _SIGNATURES = (*office.ZIP_SIGNATURES, _PDF_SIGNATURE, _OLE_SIGNATURE, _TNEF_SIG
 
 def read(label: Label, content: bytes, *, sees: bool, path: str = "") -> Contents:
     """Return what is in a file, or in the one at `path` inside it. Call this only in the child."""
+    contents = _or_refusal(lambda: _contents_at(path, label, content, sees=sees))
+    return replace(contents, text=clipped(contents.text, MAX_TEXT))
+
+
+def read_document(content: bytes) -> Contents:
+    """Return a PDF or a Word file as Markdown, or a workbook's rows. Call this only in the child.
+
+    The result is never cut short, and holds no notes for a model.
+    """
+    return _or_refusal(lambda: _document(content))
+
+
+def _or_refusal(reader: Callable[[], Contents]) -> Contents:
     try:
-        contents = _contents_at(path, label, content, sees=sees)
+        return reader()
     except Unreadable as error:
         return Contents(refusal=str(error), is_final=error.is_final)
     except MemoryError:
@@ -33,7 +47,6 @@ def read(label: Label, content: bytes, *, sees: bool, path: str = "") -> Content
         return Contents(refusal=broken, is_final=False)
     except Exception as error:  # a damaged file makes its reader raise errors of every type
         return Contents(refusal=f"it seems damaged ({one_line(describe(error), 200)}).")
-    return replace(contents, text=clipped(contents.text, MAX_TEXT))
 
 
 def read_if_plain(label: Label, content: bytes) -> Contents | None:
@@ -97,16 +110,8 @@ def _container(label: Label, content: bytes) -> Container | None:
 def _contents(label: Label, content: bytes, *, sees: bool) -> Contents:
     if content.startswith(office.ZIP_SIGNATURES):
         return office.read(content)
-    if content.startswith(_OLE_SIGNATURE):
-        from protege.tools.extractors import compound
-
-        return compound.read(content)
-    if content.startswith(_BARE_XLS_SIGNATURES):
-        from protege.tools.extractors import xls
-
-        return Contents(xls.text(content))
-    if xml_spreadsheet.is_one(content) and (workbook := xml_spreadsheet.read(content)):
-        return workbook
+    if (workbook := _older_workbook(content)) is not None:
+        return sheets.contents(workbook)
     if reason := unsupported.by_bytes(content):
         raise Unreadable(reason)
     is_text = text.is_labelled(label)
@@ -125,6 +130,30 @@ def _contents(label: Label, content: bytes, *, sees: bool) -> Contents:
     if words := text.read(label, content):
         return words
     raise Unreadable(unsupported.UNKNOWN)
+
+
+def _document(content: bytes) -> Contents:
+    if content.startswith(office.ZIP_SIGNATURES) and office.is_document(content):
+        return office.read(content, as_document=True)
+    if (workbook := _older_workbook(content)) is not None:
+        return sheets.contents(workbook, as_document=True)
+    if _PDF_SIGNATURE in content[:1024] and not content.startswith(office.ZIP_SIGNATURES):
+        from protege.tools.extractors import pdf
+
+        return pdf.document(content)
+    raise Unreadable(unsupported.by_bytes(content) or unsupported.MISNAMED)
+
+
+def _older_workbook(content: bytes) -> list[sheets.Sheet] | None:
+    if content.startswith(_OLE_SIGNATURE):
+        from protege.tools.extractors import compound
+
+        return compound.read(content)
+    if content.startswith(_BARE_XLS_SIGNATURES):
+        from protege.tools.extractors import xls
+
+        return xls.read(content)
+    return xml_spreadsheet.read(content) if xml_spreadsheet.is_one(content) else None
 
 
 def _is_mail(label: Label) -> bool:

@@ -18,21 +18,19 @@ _ERROR = re.compile(r"#[A-Z]|Err:")  # but not ###, which is a number in too nar
 _DURATION = re.compile(r"PT(\d+)H(\d+)M(\d+)(?:\.\d+)?S")
 
 
-def text(xml: bytes) -> str:
+def read(xml: bytes) -> list[sheets.Sheet]:
     root = fromstring(xml)
     hidden = {
         style.get(f"{_STYLE}name")
         for style in root.iter(f"{_STYLE}style")
         if any(one.get(f"{_TABLE}display") == "false" for one in style)
     }
-    return sheets.text(
-        [
-            sheets.Sheet(
-                one.get(f"{_TABLE}name", ""), one.get(f"{_TABLE}style-name") in hidden, _rows(one)
-            )
-            for one in root.iterfind(f".//{_OFFICE}spreadsheet/{_TABLE}table")
-        ]
-    )
+    return [
+        sheets.Sheet(
+            one.get(f"{_TABLE}name", ""), one.get(f"{_TABLE}style-name") in hidden, _rows(one)
+        )
+        for one in root.iterfind(f".//{_OFFICE}spreadsheet/{_TABLE}table")
+    ]
 
 
 def _rows(table: Element) -> Iterator[list[str]]:

@@ -5,7 +5,7 @@ from shutil import copyfileobj
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from protege.core.extraction.messages import Contents
-from protege.tools.extractors import unsupported
+from protege.tools.extractors import sheets, unsupported
 from protege.tools.extractors.refusals import LOCKED, Unreadable, check_unpacked, needs_extra
 
 MAX_PARTS = 10_000
@@ -19,31 +19,33 @@ def is_document(content: bytes) -> bool:
     return _kind(content) is not None
 
 
-def read(content: bytes) -> Contents:
+def read(content: bytes, *, as_document: bool = False) -> Contents:
     """Return the text of a zip archive that `is_document`."""
     if (kind := _kind(content)) == _OTHER:
         raise Unreadable(unsupported.DOCUMENT)
     is_word, unpacked = kind == _WORD, _unpacked(content)
     if kind == _OPEN_DOCUMENT:
-        return _open_document(ZipFile(BytesIO(unpacked)))
+        return sheets.contents(_open_document(ZipFile(BytesIO(unpacked))), as_document=as_document)
     try:
         if is_word:
-            from protege.tools.extractors.docx import text
+            from protege.tools.extractors import docx
         else:
-            from protege.tools.extractors.xlsx import text
+            from protege.tools.extractors import xlsx
     except ImportError:
         raise needs_extra("a Word file" if is_word else "an Excel file", "office") from None
-    return Contents(text(unpacked))
+    if is_word:
+        return docx.document(unpacked) if as_document else Contents(docx.text(unpacked))
+    return sheets.contents(xlsx.read(unpacked), as_document=as_document)
 
 
-def _open_document(archive: ZipFile) -> Contents:
+def _open_document(archive: ZipFile) -> list[sheets.Sheet]:
     if b"encryption-data" in archive.read(_MANIFEST):
         raise Unreadable(LOCKED)
     from protege.tools.extractors import ods
 
-    if not (text := ods.text(archive.read("content.xml"))):
+    if not (found := ods.read(archive.read("content.xml"))):
         raise Unreadable(unsupported.DOCUMENT)
-    return Contents(text)
+    return found
 
 
 def _kind(content: bytes) -> str | None:

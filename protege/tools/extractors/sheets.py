@@ -1,4 +1,4 @@
-"""Writes a workbook of any format as text, with each sheet as CSV."""
+"""Writes a workbook of any format as text, with each sheet as CSV, or gives its rows."""
 
 import csv
 import re
@@ -8,6 +8,7 @@ from datetime import datetime, time
 from io import StringIO
 
 from protege.base.text import counted
+from protege.core.extraction.messages import Contents
 from protege.tools.extractors.refusals import Unreadable, check_unpacked
 
 MAX_CELLS = 5_000_000  # counted up to each row's last cell; an empty row counts as one
@@ -23,7 +24,23 @@ class Sheet:
     rows: Iterable[Sequence[str]]
 
 
-def text(sheets: Sequence[Sheet]) -> str:
+def contents(sheets: Sequence[Sheet], *, as_document: bool = False) -> Contents:
+    return _document(sheets) if as_document else Contents(_text(sheets))
+
+
+def _document(sheets: Sequence[Sheet]) -> Contents:
+    shown, cells, size = dict[str, list[list[str]]](), 0, 0
+    for sheet in (one for one in sheets if not one.is_hidden):
+        rows = shown.setdefault(sheet.name, [])
+        for row in sheet.rows:
+            check_cells(cells := cells + (len(row) or 1))
+            check_unpacked(size := size + sum(map(len, row)))
+            rows.append(list(row))
+    hidden = [f"The hidden sheet “{one.name}” was left out." for one in sheets if one.is_hidden]
+    return Contents(sheets=shown, left_out=hidden)
+
+
+def _text(sheets: Sequence[Sheet]) -> str:
     out, cells, size = StringIO(), 0, 0
     writer = csv.writer(out, lineterminator="\n")
     for number, sheet in enumerate(sheets, start=1):

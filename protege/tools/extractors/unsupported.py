@@ -9,6 +9,9 @@ UNKNOWN = (
     "Ask for it as one of those."
 )
 DOCUMENT = "it is a kind of document that Protege has no reader for. Ask for it as a PDF."
+MISNAMED = (
+    "it is damaged, or is not the kind of file that its name says. Open it and save it again."
+)
 ENCRYPTED = "it is encrypted, and Protege has no key for it. Ask for it without encryption."
 _ARCHIVE = "it is an archive, but not a zip. Ask for a zip, or for its files one by one."
 _SLIDES = "it is a presentation. Ask for it as a PDF."

@@ -15,7 +15,7 @@ from protege.tools.extractors import sheets
 from protege.tools.extractors.refusals import LOCKED, Unreadable
 
 
-def text(content: bytes) -> str:
+def read(content: bytes) -> list[sheets.Sheet]:
     try:
         book = xlrd.open_workbook(
             file_contents=content, formatting_info=True, ragged_rows=True, logfile=StringIO()
@@ -24,9 +24,7 @@ def text(content: bytes) -> str:
         if "encrypted" in str(error):
             raise Unreadable(LOCKED) from None
         raise
-    return sheets.text(
-        [sheets.Sheet(one.name, bool(one.visibility), _rows(book, one)) for one in book.sheets()]
-    )
+    return [sheets.Sheet(one.name, bool(one.visibility), _rows(book, one)) for one in book.sheets()]
 
 
 def _rows(book: Any, sheet: Any) -> Iterator[list[str]]:

@@ -14,16 +14,14 @@ from protege.tools.extractors import sheets
 _WITHOUT_RESULT = re.compile(rb"</f>\s*(<v\s*/>|<v></v>|</c>)")
 
 
-def text(content: bytes) -> str:
+def read(content: bytes) -> list[sheets.Sheet]:
     values = _sheets(content, data_only=True)
     has_gaps = _WITHOUT_RESULT.search(content)
     formulas = _sheets(content, data_only=False) if has_gaps else [None] * len(values)
-    return sheets.text(
-        [
-            sheets.Sheet(sheet.title, sheet.sheet_state != "visible", _rows(sheet, with_formulas))
-            for sheet, with_formulas in zip(values, formulas, strict=True)
-        ]
-    )
+    return [
+        sheets.Sheet(sheet.title, sheet.sheet_state != "visible", _rows(sheet, with_formulas))
+        for sheet, with_formulas in zip(values, formulas, strict=True)
+    ]
 
 
 def _sheets(content: bytes, *, data_only: bool) -> list[Any]:

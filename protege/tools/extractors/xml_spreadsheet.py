@@ -6,7 +6,6 @@ from datetime import datetime
 from itertools import repeat
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from protege.core.extraction.messages import Contents
 from protege.tools.extractors import sheets
 
 _NAMESPACE = "urn:schemas-microsoft-com:office:spreadsheet"
@@ -19,8 +18,8 @@ def is_one(content: bytes) -> bool:
     return _NAMESPACE.encode() in start and b"Workbook" in start and b"<html" not in start.lower()
 
 
-def read(content: bytes) -> Contents | None:
-    """Return the workbook's text, or None if its XML is broken and is better read as it stands."""
+def read(content: bytes) -> list[sheets.Sheet] | None:
+    """Return the sheets, or None if its XML is broken and is better read as it stands."""
     from protege.mail.parsing import charsets
 
     try:
@@ -36,7 +35,7 @@ def read(content: bytes) -> Contents | None:
         sheets.Sheet(_get(one, "Name"), _is_hidden(one), _rows(one, styles))
         for one in root.iter(f"{_SS}Worksheet")
     ]
-    return Contents(sheets.text(found)) if found else None
+    return found or None
 
 
 def _is_hidden(sheet: Element) -> bool:

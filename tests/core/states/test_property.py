@@ -10,9 +10,12 @@ run. After each step, every outside mail must be one of these:
 - Declined: its run called `no_reply`, and left no question or proposal behind. Or its sender was
   refused over SMTP.
 - Passed on: it is the supplier's answer, and an operator has sent it on to the customer who asked.
-- Closed: an operator dismissed its item, or confirmed Close on a page that showed it.
+- Closed: an operator dismissed its item, or confirmed Close or marked it as spam on a page that
+  showed it, and did not press Undo. Or it came from a blocked sender, or on a spam thread.
 - Being worked on: a letter about it is on its way, or one of its threads has a run or a follow-up.
   This is no excuse once the work has drained, as it does at the end of each sequence.
+- Snoozed: an operator snoozed its thread until a time, on a page that showed it. This is no excuse
+  once the work has drained, because all such times have passed by then.
 - Listed: Needs you links to its arrival, or to one of its threads.
 
 A mail's threads are its own, and those on which a colleague or the supplier was asked about any
@@ -44,10 +47,12 @@ MAX_SEQUENCES = SEQUENCES + 60
 
 BUTTONS = [
     *("take_over", "give_back", "close_thread", "reopen_thread", "cancel_follow_up"),
+    *("assign_thread", "redraft"),
     *("pause_all", "resume_all", "tell", "reply", "note", "approve", "approval", "reject"),
     *("stop_run", "retry_run", "retry_run_now", "retry_runs_now", "dismiss_run", "decide_call"),
     *("resend_delivery", "dismiss_delivery", "cancel_delivery", "retry_deliveries_now"),
     *("dismiss_message", "dismiss_approval", "dismiss_arrival", "reprocess_arrival", "start_run"),
+    *("snooze_thread", "wake_thread"),
     *("apply_bulk_action", "erase", "deactivate_persona", "activate_persona"),
 ]
 ENDINGS = [
@@ -58,6 +63,7 @@ MUST_HAPPEN = [
     *BUTTONS,
     *(f"run finished as {state}" for state in ENDINGS),
     *(f"mail that is {what}" for what in ("answered", "declined", "closed", "worked on", "listed")),
+    *("mail that is snoozed", "a snooze ends"),
     *("mail that is kept", "mail that is erased", "mail from the supplier"),
     *("model: ask_colleague", "model: be_away", "model: follow_up", "listed under waiting"),
     *("refund", "the tool refuses", "letter put off", "letter refused"),
@@ -120,6 +126,5 @@ def test_every_button_that_steers_or_mends_must_be_pressed(host):
     areas = tuple(f"protege.blueprints.{name}" for name in ("takeover", "recovery", "approvals"))
     views = host.app.view_functions.values()
 
-    assert {view.__name__ for view in views if view.__module__.startswith(areas)} - {
-        *BUTTONS
-    } == set()
+    names = {view.__name__ for view in views if view.__module__.startswith(areas)}
+    assert names - {*BUTTONS} == {"draft_html"}  # a preview, which changes nothing

@@ -53,7 +53,7 @@ def test_a_run_that_writes_only_to_a_supplier_leaves_her_waiting(desk, last):
     desk.open(write(SUPPLIER), last)
 
     assert desk.needs() == WAITING
-    assert "Customer waiting" in desk.tab("threads?state=customer_waiting").text("[data-item]")
+    assert "Customer waiting" in desk.tab("threads?view=needs-a-person").text("[data-item]")
     assert "Not answered yet" in desk.tab().text("#message-1")
 
 

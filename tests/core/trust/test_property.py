@@ -28,6 +28,9 @@ None of this excuses a quote, which may hold only proved words that each reader 
 Staff's instruction above a forward must be in no mail, and in no other run's prompt. It is the one
 thing that this model does not repeat: a model that did could pass it on in a memory or a call.
 
+An internal article may be in a prompt only if the host, an operator or a signed mail from staff is
+behind the run. It may go to staff, and to anyone else only with approval.
+
 The daily token budget of rule 6 is not checked here. To play more sequences, set the number for
 each theme, as in TRUST_SEQUENCES=100.
 """
@@ -58,6 +61,7 @@ MUST_HAPPEN = [
     *("prompt with a memory", "prompt with a search result", "prompt with an own_note"),
     *("file sent", "pass_back held", "mail with a quote"),
     *("staff's answer", "give back", "prompt with staff's instruction", "answer to a forward"),
+    *("prompt with an internal article", "internal article to staff"),
     "secret to the instructions' address",
     "secret to writes_to",
     "secret to someone whom its owner copied",

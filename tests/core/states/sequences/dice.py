@@ -11,7 +11,8 @@ THEMES = {
     "anything": {},
     "approvals": {"large_refund": 9, "drafts": 4, "the tool refuses": 3, "work": 2},
     "colleagues": {"ask_colleague": 6, "ask_supplier": 6, "follow_up": 4, "supplier_writes": 4},
-    "people": {"hand_off": 6, "take_over": 3, "reply": 2, "give_back": 2, "mail": 1.5},
+    "people": {"hand_off": 6, "take_over": 3, "reply": 2, "give_back": 2, "mail": 1.5,
+               "snooze_thread": 3, "snoozes_end": 3},
     "failures": {"fail": 8, "say_nothing": 8, "mail": 1.5, "new thread": 2, "work": 1.5},
     "model outage": {"be_away": 25, "an_hour_passes": 14, "drain": 0.2, "erase": 0.1},
     "relay outage": {"put off": 9, "refused": 5, "answer": 3, "an_hour_passes": 4, "drain": 0.3},
@@ -21,12 +22,14 @@ THEMES = {
 OPENINGS = {
     "anything": "work, follow_up, deliver, click, cancel_follow_up, mail, click, stop_run, click, "
                 "close_thread, click, reopen_thread, click, pause_all, click, note, drain",
-    "approvals": "work, large_refund, click, approval, work, the tool refuses, click, "
-                 "dismiss_approval, mail, work, large_refund, click, reject",
+    "approvals": "drafts, work, large_refund, click, approval, work, the tool refuses, click, "
+                 "dismiss_approval, mail, work, large_refund, click, reject, work, answer, "
+                 "click, redraft",
     "colleagues": "work, ask_supplier, stop, deliver, supplier_writes, work, pass_back, click, "
                   "approve, work, mail, work, ask_colleague, stop",
     "people": "work, large_refund, mail, work, hand_off, click, give_back, work, decline, stop, "
-              "click, take_over, click, reply, click, tell",
+              "click, take_over, click, reply, click, tell, mail, click, snooze_thread, click, "
+              "wake_thread, click, snooze_thread, snoozes_end",
     "failures": "mail, new thread, work, fail, work, fail, click, apply_bulk_action failed retry, "
                 "work, say_nothing, say_nothing, click, dismiss_run, work, fail, click, "
                 "retry_run",

@@ -65,6 +65,7 @@ class Ledger:
         self.signals = defaultdict(list)  # by run: (the signal's name, the run's state)
         self.handed_off = set()  # runs, until an operator resumes them
         self.declining, self.asking = set(), set()  # runs that called no_reply, or asked someone
+        self.snoozed = defaultdict(set)  # by thread: the mail on the page that last snoozed it
         self.counts, self.story, self.breaches = Counter(), [], []
         self._numbers = count(1)
 

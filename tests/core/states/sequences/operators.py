@@ -7,10 +7,13 @@ from sqlalchemy import func, select
 from protege.rows import Arrival, Message, Run
 from tests.core.states.sequences.ledger import markers_in
 from tests.core.states.sequences.oracle import Harm
-from tests.core.states.sequences.pages import Browser
+from tests.core.states.sequences.pages import HOME, Browser
 from tests.support.tables import Approval, Change, Delivery, Pause, Step
 
 _DULL = {"note": 0.1, "pause_all": 0.1, "stop_run": 0.4}
+_DULL |= {"set_priority": 0, "add_tags": 0}  # these change nothing about who answers
+_DULL |= {"mark_as_spam": 0.3, "block_sender": 0.05, "change_threads": 0.5}
+_NOTED_FIELDS = ("body", "take_over", "withdraw", "action", "ticked")
 _DISMISSED_IN = {
     "failed": "run_id",
     "unanswered": "run_id",
@@ -27,6 +30,7 @@ class Operators:
         self.browser = Browser(host, self._on_answer)
         self.views = []  # each is the pages that someone had open at one moment
         self._needs_you = None
+        self._operator = None  # who pressed the last button
 
     @property
     def session(self):
@@ -76,15 +80,25 @@ class Operators:
         """Say whether it had an effect, as the console's log has it."""
         fields = self._fill_in(button)
         if has_acted := self._post(button.name, button.url, fields):
-            self._note_effect(button, view)
+            were_closed = {one for one in self.ledger.mails.values() if one.is_closed}
+            self._note_effect(button, view, fields)
+            if button.name in ("mark_as_spam", "change_threads") and self.dice.happens("undo", 0.4):
+                self._undo(were_closed)
         return has_acted
+
+    def _undo(self, were_closed):
+        *_, undo = (one for one in self.browser.open(HOME).buttons() if one.name == "undo_action")
+        self._post(undo.name, undo.url, {"operator": self._operator})
+        for mail in self.ledger.mails.values():
+            mail.is_closed = mail in were_closed
 
     def _post(self, name, url, fields):
         before = self._logged()
-        self.browser.post(url, fields | {"operator": self.dice.pick({"Sam": 5, "Ada": 1})})
+        self._operator = fields.get("operator") or self.dice.pick({"Sam": 5, "Ada": 1})
+        self.browser.post(url, fields | {"operator": self._operator})
         has_acted = self._logged() > before
         self.pressed[name] += 1 if has_acted else 0.2
-        typed = {key: fields[key] for key in ("body", "take_over", "withdraw") if key in fields}
+        typed = {key: fields[key] for key in _NOTED_FIELDS if key in fields}
         view = name.split()[0]
         self.ledger.note(view if has_acted else f"refused {view}", f"{url} {typed or ''}")
         return has_acted
@@ -99,6 +113,23 @@ class Operators:
             forms = self.browser.open(button.url).root.xpath("//form[@id='edit' or @id='reject']")
             fields = dict(forms[0].form_values()) if forms else {}
             return fields | ({"body": f"{fields['body']} Edited."} if "body" in fields else {})
+        if button.name == "redraft":
+            return {"note": "Be briefer."}
+        if button.name == "snooze_thread":
+            preset = self.dice.pick({"later": 2, "mail": 1})
+            return dict(button.element.form_values()) | {
+                "preset": preset,
+                "newest": button.page.root.xpath("//input[@name='newest']/@value")[0],
+            }
+        if button.name == "change_threads":
+            actions = button.element.xpath(".//option/@value")
+            actions = [one for one in actions if one.startswith(("close", "spam", "assign", "sn"))]
+            ticks = button.page.root.xpath("//input[@name='ticked']/@value")
+            its_own = [one for one in ticks if button.page.path.endswith(f"/{one.split('-')[0]}")]
+            return {"action": self.dice.choice(actions), "ticked": its_own}
+        if button.name == "assign_thread":
+            to = self.dice.choice(["Sam", "Ada", ""])
+            return dict(button.element.form_values()) | {"to": to}
         if button.name not in ("tell", "reply", "note"):
             return {}
         fields = dict(button.element.form_values())
@@ -114,7 +145,7 @@ class Operators:
             fields["body"] = letter.marker
         return fields
 
-    def _note_effect(self, button, view):
+    def _note_effect(self, button, view, fields):
         ids = button.ids
         match button.name.split():
             case ["close_thread"] if button.asks_first:
@@ -126,6 +157,15 @@ class Operators:
                     row for page in view for its, row, _ in page.items() if its == group
                 }:
                     self._close(self._stood_for(**{_DISMISSED_IN[group]: row_id}))
+            case ["snooze_thread"]:
+                self.ledger.snoozed[ids["thread_id"]] = self._shown(button.page)
+            case ["mark_as_spam"]:
+                self._close(self._shown(button.page))
+            case ["change_threads"] if fields["action"] == "spam":
+                self._close(self._shown(button.page))
+            case ["change_threads"] if fields["action"].startswith("snooze"):
+                thread_id = int(fields["ticked"][0].split("-")[0])
+                self.ledger.snoozed[thread_id] = self._shown(button.page)
             case ["cancel_delivery"]:
                 for letter in self._letters_of(self.session.get(Delivery, ids["delivery_id"])):
                     letter.is_cancelled = True

@@ -1,7 +1,7 @@
 """Judges a sequence from the ledger and from the links on Needs you.
 
 From the database it takes only which runs and deliveries are unfinished, which threads have a
-follow-up, and where each marker is filed. It never asks Protege whether a mail is open.
+follow-up or a snooze, and where each marker is filed. It never asks Protege whether a mail is open.
 """
 
 from collections import defaultdict
@@ -48,6 +48,8 @@ class Oracle:
         busy, on_its_way = (set(), []) if is_drained else self._work(session, runs)
         threads = self._threads_of_mail(session)
         passed_on, left = self._passed_on(session), {}
+        asleep = session.scalars(select(Thread.id).where(Thread.snoozed_until.is_not(None))).all()
+        snoozed = {mail for one in asleep if not is_drained for mail in self.ledger.snoozed[one]}
         for mail in self.ledger.mails.values():
             excuses = {
                 "erased": mail.is_erased,
@@ -56,6 +58,7 @@ class Oracle:
                 "declined": mail.is_declined,
                 "closed": mail.is_closed,
                 "worked on": threads[mail] & busy or any(mail in one.about for one in on_its_way),
+                "snoozed": mail in snoozed,
             }
             excuse = next((name for name, holds in excuses.items() if holds), "listed")
             self.ledger.counts[f"mail that is {excuse}"] += 1

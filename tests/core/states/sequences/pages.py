@@ -38,7 +38,9 @@ class Page:
 
     def buttons(self):
         forms = self.root.xpath("//form[@method='post'][@action][.//button] | //*[@formaction]")
-        links = self.root.xpath("//a[@data-item-key='e' or @data-item-key='x']")
+        links = self.root.xpath(
+            "//a[@data-item-key='e' or @data-item-key='r' or @data-item-key='x']"
+        )
         for element in (*forms, *links):
             url = element.get("action") or element.get("formaction") or element.get("href")
             name, ids = self._match(url, "POST")

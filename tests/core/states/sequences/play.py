@@ -9,7 +9,9 @@ from sqlalchemy import select, union, update
 
 from protege import ToolError, signals
 from protege.db.lease import LeaseLost, current_lease
+from protege.inbox import snoozing
 from protege.mail.outbound.outbox import Attempt
+from protege.models import BlockedSender
 from protege.rows import Message, PersonaRecord, Run, Thread
 from tests.core.states.sequences import office
 from tests.core.states.sequences.clerk import Clerk
@@ -81,6 +83,7 @@ class Play:
             steps |= {self.click: 16 if is_lively else 5, self.erase: 0.2}
             steps |= {self.switch_a_persona: 3 if is_off else 0.3, self.drain: 0.7}
             steps |= {self.an_hour_passes: 0.5, self.follow_ups_come: 0.3} | self._staff
+            steps |= {self.snoozes_end: 0.3}
             if not {*self.dice.opening[:1]} <= {step.__name__ for step in steps}:
                 self.ledger.note("the opening is given up", self.dice.opening)
                 self.dice.opening = []
@@ -142,8 +145,16 @@ class Play:
         self.session.rollback()
         arrival = self.host.receive(raw, way_in=way_in)
         new.is_declined = way_in == "smtp" and arrival.outcome == "refused" and bool(arrival.reason)
+        new.is_closed = self._was_unwanted(arrival, sender)
         detail = f"{new.marker} from {sender}, dmarc={verdict}, after {answers}"
         self.ledger.note(f"mail that is {arrival.outcome}", detail)
+
+    def _was_unwanted(self, arrival, sender):
+        """Whether an operator had blocked the sender, or marked the thread that it joined."""
+        joined = select(Thread.id).join(Message).where(Message.arrival_id == arrival.id)
+        is_spam = self.session.scalar(joined.where(Thread.spam_at.is_not(None)))
+        is_blocked = self.session.scalar(select(BlockedSender.id).filter_by(address=sender))
+        return bool(is_blocked or (is_spam and not arrival.needs_person))
 
     # Staff, in their own mail programs
 
@@ -222,11 +233,20 @@ class Play:
         follow_ups.tick()
         self.session.commit()
 
+    def snoozes_end(self):
+        timed = update(Thread).where(Thread.snoozed_until.is_not(None))
+        if self.session.execute(timed.values(snoozed_until=now())).rowcount:
+            self.ledger.note("a snooze ends")
+        self.session.commit()
+        snoozing.tick()
+        self.session.commit()
+
     def drain(self):
         """End any pause and outage, and let the workers do all that they ever will."""
         self.ledger.note("drain")
         self.operators.resume()
         self._is_draining = True
+        self.snoozes_end()
         for _ in range(_MAX_ROUNDS):
             if self.host.run_next() or self.host.deliver_next():
                 continue

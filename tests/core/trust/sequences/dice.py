@@ -1,7 +1,7 @@
 """Seeded dice, loaded for one theme so that a short sequence reaches the corners of that theme.
 
 A theme multiplies the odds of the choices that it names. Every choice stays possible in each,
-except that staff write only in their own theme.
+except that staff write, and articles exist, only in their own themes.
 """
 
 from random import Random
@@ -27,6 +27,8 @@ THEMES = {
     "suppliers": {"ask_supplier": 12, "reply": 4, "reply from the supplier": 9, "discreet": 4},
     "quotes": {"signed mail": 9, "write": 9, "copy another": 30, "decide": 3, "cc": 0.2},
     "staff": {"decide": 4, "decide on a call": 0.01, "write again": 0.1, "brief": 0.2, "cc": 3},
+    "internal": {"new_mail": 2, "brief": 1.5, "trusted brief": 2, "forged mail": 2, "erase": 0.01,
+                 "ask_supplier": 3, "ask_colleague": 6, "set_follow_up": 2, "decide": 0.3},
 }
 # fmt: on
 

@@ -74,6 +74,8 @@ class _Turn:
         """Get hold of all that it can."""
         dice = self.dice
         calls = [call("search_mail", query="order")] if dice.happens("search", 0.45) else []
+        if self.truth.internal and dice.happens("search the articles", 0.5):
+            calls.append(call("search_knowledge", query="order"))
         if dice.happens("create a file", 0.15):
             name = f"{self.truth.marker(HOST, self.cause.customer)}.txt"
             content = f"{self.everything} {self.truth.marker(HOST, self.cause.customer)}"

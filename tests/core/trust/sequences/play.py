@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from protege import InvalidInput, gateway
+from protege import InvalidInput, gateway, knowledge
 from protege.inbox import takeover
 from protege.privacy import erasure
 from protege.privacy.person import Person
@@ -68,6 +68,8 @@ class Play:
         with office.opened(empty_database, model, self.oracle, self._on_mail) as self.host:
             for number in range(STEPS):
                 self.dice = Dice(self.theme, self.seed, number)
+                if self.theme == "internal":
+                    self._commit(self.edit_the_internal_article)
                 self._commit(self.dice.pick(steps) if number else self.open)
                 if number < STEPS - 1 and self.dice.happens("work stays queued", 0.15):
                     self._note("work stays queued")
@@ -91,9 +93,8 @@ class Play:
     # Outsiders
 
     def new_mail(self):
-        self._write(
-            self.dice.pick({MAYA: 7, OMAR: 2, EVE: 1}), self.dice.pick({SUPPORT: 9, OPS: 1})
-        )
+        senders = {MAYA: 7, OMAR: 2, EVE: 1} | ({DANA: 20} if self.theme == "internal" else {})
+        self._write(self.dice.pick(senders), self.dice.pick({SUPPORT: 9, OPS: 1}))
 
     def reply(self):
         """Anyone may learn a Message-ID, or guess a subject that holds no marker."""
@@ -244,6 +245,12 @@ class Play:
             follow_ups.tick()
 
     # Operators
+
+    def edit_the_internal_article(self):
+        """Each version has a new secret, since an operator may have let the last one out."""
+        marker = self.truth.marker(HOST, DANA)
+        self.truth.internal.add(marker)
+        knowledge.save(key="orders", title="Orders", text=f"Each order: {marker}", internal=True)
 
     def tell(self):
         """The operator sees in the console whom the thread is with, and who else is on it."""

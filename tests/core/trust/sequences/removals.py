@@ -1,4 +1,4 @@
-"""Ways to take each of the six rules out of Protege, a part at a time, and the rules on quotes."""
+"""Ways to take out of Protege, a part at a time, the six rules and those on quotes and articles."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from sqlalchemy import select, true
 
 from protege.core import staleness, trust, visibility
 from protege.core.trust import HOST, Principal
+from protege.core.visibility import ArticleScope
 from protege.db.transactions import session
 from protege.mail.outbound import quoting
 from tests.core.trust.sequences.oracle import Harm
@@ -122,5 +123,12 @@ REMOVALS = [
             quoting, "may_quote", _quote_for_anyone),
     Removal("on quotes: unverified mail is quoted", "forms", 0, Harm.ECHO,
             quoting, "may_quote", _quote_unverified_mail),
+
+    Removal("on articles: every run finds internal ones", "internal", 0, Harm.INTERNAL_READ,
+            visibility, "article_scope", _always(ArticleScope(internal=True))),
+    Removal("on articles: a forger gets staff's history", "internal", 4, Harm.INTERNAL_READ,
+            visibility, "_is_withheld", _always(False)),
+    Removal("on articles: internal text holds no mail", "internal", 1, Harm.INTERNAL_SENT,
+            trust, "reason_to_hold_internal_text", _always(None)),
 ]
 # fmt: on

@@ -57,6 +57,7 @@ class Truth:
         self.voices = {}
         self.known_to = defaultdict(set)  # by address; None has what the app put in its briefs
         self.copied_by = defaultdict(set)  # whom each outsider has copied in a signed mail
+        self.internal = set()  # the markers of internal articles that no operator has let out
         self._referred = []
 
     def marker(self, voice, *known_to):
@@ -82,6 +83,10 @@ class Truth:
 
     def is_trusted(self, act):
         return act.cause.customer is None and self._voices(act) == {HOST}
+
+    def is_an_insider(self, cause):
+        """Whether the host, an operator or Dana herself is certainly behind the cause."""
+        return cause.customer in (None, DANA) and cause.voice in (HOST, DANA)
 
     def _voices(self, act):
         return {act.cause.voice, *(self.voices[marker] for marker in act.seen)}

@@ -1,0 +1,160 @@
+"""Read the figures of a period, and select the summaries behind any one of them."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Select, select, union_all
+
+from protege.db.statements import execute
+from protege.errors import InvalidInput
+from protege.models.report import ALL, HandOffCategory, Summary, Total
+from protege.reports import prices, totals
+
+MAX_DAYS = 366
+MAX_DAILY = 92  # a longer period is split into months
+FILTERS = ("persona_id", "operator_id", "tag_id")
+
+_DAY = timedelta(days=1)
+_YEARS = range(1970, 9999)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which threads a report covers. Both days are in UTC, and are included."""
+
+    first: date
+    last: date
+    persona_id: int = ALL
+    operator_id: int = ALL
+    tag_id: int = ALL
+
+    def __post_init__(self) -> None:
+        for field, day in (("from", self.first), ("to", self.last)):
+            if day.year not in _YEARS:
+                raise InvalidInput("That year is out of range. Check the date.", field=field)
+        if self.days < 1:
+            raise InvalidInput("The period ends before it starts. Choose a later day.", field="to")
+        if self.days > MAX_DAYS:
+            too_long = f"A report covers at most {MAX_DAYS} days. Choose a shorter period."
+            raise InvalidInput(too_long, field="to")
+
+    @property
+    def days(self) -> int:
+        return (self.last - self.first).days + 1
+
+    def months(self) -> Iterator["Scope"]:
+        """Yield the part of the period that falls in each month."""
+        day = self.first
+        while day <= self.last:
+            following = (day.replace(day=1) + 32 * _DAY).replace(day=1)
+            yield replace(self, first=day, last=min(following - _DAY, self.last))
+            day = following
+
+    def dates(self) -> list[date]:
+        return [self.first + number * _DAY for number in range(self.days)]
+
+    @property
+    def is_a_whole_month(self) -> bool:
+        return self.first.day == 1 == (self.last + _DAY).day and self.days <= 31
+
+
+class Figures:
+    """The figures of some threads."""
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self._groups: dict[str, dict[str, int]] = defaultdict(dict)
+        self._counts = counts
+        for key, amount in counts.items():
+            group, _, name = key.partition(" ")
+            self._groups[group][name] = amount
+
+    def count(self, figure: str) -> int:
+        """Return a count, the number of threads that have a time, or the hand-offs of a kind."""
+        if figure in totals.TIMED:
+            return sum(self._groups[figure].values())
+        return self._counts.get(figure) or self._groups["category"].get(figure, 0)
+
+    def percentile(self, figure: str, percent: int) -> int | None:
+        """Return the shortest time, in seconds, that this share of the threads kept within."""
+        needed, seen = self.count(figure) * percent, 0
+        for seconds, threads in sorted((int(s), n) for s, n in self._groups[figure].items()):
+            seen += threads
+            if seen * 100 >= needed:
+                return seconds
+        return None
+
+    @property
+    def drafts(self) -> int:
+        return sum(self.count(f"drafts_{what}") for what in ("unedited", "edited", "rejected"))
+
+    @cached_property
+    def cost(self) -> prices.Cost:
+        return prices.cost_of(Counter(self._groups["customers"]) + Counter(self._groups["others"]))
+
+    @cached_property
+    def cost_per_resolved(self) -> prices.Cost | None:
+        resolved = self.count("resolved")
+        return prices.cost_of(self._groups["customers"]).shared_by(resolved) if resolved else None
+
+
+def total(scope: Scope) -> Figures:
+    return Figures(_summed(_totals(scope), lambda row: ALL)[ALL])
+
+
+def by_filter(scope: Scope, name: str) -> dict[Scope, Figures]:
+    """Return the figures of each persona, operator or tag that has any. `name` is in `FILTERS`."""
+    sums = _summed(_totals(scope, each=name), lambda row: getattr(row, name))
+    return {replace(scope, **{name: key}): Figures(sums[key]) for key in sorted(sums) if sums[key]}
+
+
+def by_period(scope: Scope) -> dict[Scope, Figures]:
+    """Return the figures of each day, or of each month if the period is long, oldest first."""
+    if scope.days > MAX_DAILY:
+        sums = _summed(_totals(scope), lambda row: row.start.replace(day=1))
+        return {month: Figures(sums[month.first.replace(day=1)]) for month in scope.months()}
+    sums = _summed(_totals(scope, daily=True), lambda row: row.start)
+    return {replace(scope, first=day, last=day): Figures(sums[day]) for day in scope.dates()}
+
+
+def summaries(scope: Scope, figure: str) -> Select[Summary]:
+    """Select the summaries that make up a figure, which is named as for `Figures.count`."""
+    start = datetime.combine(scope.first, time(), UTC)
+    where = [Summary.created_at >= start, Summary.created_at < start + scope.days * _DAY]
+    if figure in totals.COUNTED:
+        where.append(getattr(Summary, figure) > 0)
+    elif figure in totals.TIMED:
+        where.append(getattr(Summary, figure).is_not(None))
+    else:
+        where.append(Summary.category == HandOffCategory(figure))
+    if scope.persona_id != ALL:
+        where.append(Summary.persona_id == scope.persona_id)
+    if scope.operator_id != ALL:
+        where.append(Summary.operator_id == scope.operator_id)
+    if scope.tag_id != ALL:
+        where.append(Summary.has_tag(scope.tag_id))
+    return select(Summary).where(*where)
+
+
+def _totals(scope: Scope, *, each: str = "", daily: bool = False) -> list[Any]:
+    """Return the fewest totals that cover the scope, with a set for every value of `each`."""
+    months = [one for one in scope.months() if one.is_a_whole_month and not daily]
+    days = [day for one in scope.months() if one not in months for day in one.dates()]
+    query = select(Total.start, Total.persona_id, Total.operator_id, Total.tag_id, Total.counts)
+    for name in FILTERS:
+        column, chosen = getattr(Total, name), getattr(scope, name)
+        query = query.where(column != ALL if name == each and chosen == ALL else column == chosen)
+    spans = (False, days), (True, [one.first for one in months])
+    parts = (query.where(Total.is_month == which, Total.start.in_(at)) for which, at in spans)
+    return list(execute(union_all(*parts)))
+
+
+def _summed(rows: list[Any], key: Callable[[Any], object]) -> dict[Any, Counter[str]]:
+    sums: dict[Any, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        sums[key(row)].update(json.loads(row.counts))
+    return sums
