@@ -3,6 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 VENDOR := examples/scoop/static/vendor
 PEERS := .venv/peers
+EMBEDDER := .venv/embedder
 LOWEST := .venv/lowest
 
 # With this set, each process that a test starts would compile Protege again.
@@ -63,13 +64,18 @@ soak: .venv/has-dev
 	$(BIN)/python -m tests.soak $(OPTIONS)
 
 # Every figure of docs/performance.md. For some: make bench ONLY="mail live"
-ONLY ?= mail statements memory large_mail live console
-bench: .venv/has-dev $(PEERS)/ready assets
-	for one in $(ONLY); do PEERS=$(PEERS)/bin/python $(BIN)/python -m benchmarks.$$one || exit; done
+ONLY ?= mail statements memory large_mail live console knowledge
+NEEDED = $(if $(filter-out knowledge,$(ONLY)),$(PEERS)/ready assets) \
+	$(if $(and $(filter knowledge,$(ONLY)),$(wildcard ../shared/knowledge)),$(EMBEDDER)/ready)
+bench: .venv/has-dev $(NEEDED)
+	export PEERS=$(PEERS)/bin/python EMBEDDER=$(EMBEDDER)/bin/python; \
+	for one in $(ONLY); do $(BIN)/python -m benchmarks.$$one || exit; done
 
 $(PEERS)/ready: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+$(EMBEDDER)/ready: benchmarks/knowledge/requirements.txt
+$(PEERS)/ready $(EMBEDDER)/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 # One mail, answered by a real model on llama.cpp. The first start installs both.

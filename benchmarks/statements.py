@@ -44,6 +44,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="protege-bench-"))
         os.environ.update(world.settings, INSTANCE_PATH=folder, FLASK_SKIP_DOTENV="1")
+        os.environ["SAMPLE_HISTORY"] = "0"
         from app import app, open_shop  # it reads its settings as it is imported
 
         with app.app_context():

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from benchmarks.console import scratch, year
-from benchmarks.console.rows import Rows
-from protege import models
+from benchmarks.console.rows import OPERATORS, Rows
+from protege import knowledge, models
 from protege.base import state
 from protege.db.search import ddl
+from protege.inbox import team
 
 
 def fill(messages: int) -> None:
@@ -32,6 +33,36 @@ def fill(messages: int) -> None:
     engine.dispose()
 
 
+def add_knowledge() -> None:
+    """Add an article, a gap and a proposal, so that each page of Knowledge has a row to show."""
+    session = state.current().db.session
+    run = session.scalar(sa.select(models.Run).order_by(models.Run.id.desc()).limit(1))
+    gap = models.Gap(
+        run=run,
+        message_id=run.message_id,
+        thread_id=run.thread_id,
+        reason=models.GapReason.HANDED_OFF,
+        question="Are dogs allowed?",
+        group_id=1,
+        has_news=False,
+    )
+    session.add(
+        models.Proposal(
+            gap=gap,
+            thread_id=run.thread_id,
+            group_id=1,
+            state=models.ProposalState.PENDING,
+            title="Dogs",
+            text="Dogs are welcome.",
+            due_at=None,
+        )
+    )
+    site = "https://help.thescoop.example/"
+    session.add(models.Source(kind=models.SourceKind.WEBSITE, location=site, due_at=None))
+    knowledge.save(key="delivery", title="Delivery", text="We deliver on weekdays.")
+    session.close()
+
+
 def _create_personas() -> None:
     agents = state.current().extension
     for number in (*year.PERSONAS, year.QUIET_PERSONA):
@@ -42,6 +73,9 @@ def _create_personas() -> None:
         agents.create_responsibility(
             persona=persona, name="Stock", instructions="Count the tubs.", cron="@yearly"
         )
+    for email in OPERATORS:
+        team.record(email, name="", role=models.Role.ADMIN)
+    state.current().db.session.add(models.SavedReply(title="Sorry", body="We are sorry."))
     state.current().db.session.add(models.Domain(name="thescoop.example"))
     state.current().db.session.commit()
     state.current().db.session.close()

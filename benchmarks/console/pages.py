@@ -11,20 +11,21 @@ from flask.testing import FlaskClient
 from sqlalchemy import func, select, update
 
 from benchmarks.console import year
-from benchmarks.console.rows import MODELS
-from protege import models, privacy, traces
+from benchmarks.console.rows import MODELS, OPERATORS
+from protege import models, privacy, reports, traces
 from protege.base import state
 from protege.db.lease import count_due
 from protege.db.transactions import session
 from protege.inbox import alerts, needs_you
 from protege.inbox.needs_you import days
+from protege.inbox.views import View
 from protege.models.trace import app_labellers
 from protege.runs import follow_ups, scheduler
 from protege.runs.queue import MAY_START
 
 _NOT_PAGES = {"protege.health_of_workers", "protege.socket", "protege.static", "protege.sign_in"}
 _NOT_PAGES |= {"protege.thread_panel"}  # it would time the host's function
-_ROWS = {"persona": models.PersonaRecord}  # other models are named like their URL arguments
+_ROWS = {"persona": models.PersonaRecord, "group": models.Gap}  # others are named like the argument
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SEARCHES = {
     "a rare word": "scp101",
@@ -41,6 +42,29 @@ _TRACE_FILTERS: list[dict[str, object]] = [
     {"source": "automatic", "edited": "yes"},
     {"label": "bad", "persona": 1},
     {"label": "neutral", "model": MODELS[1]},
+]
+_REPORTS: list[dict[str, object]] = [
+    *({"by": by} for by in ("persona", "tag", "operator", "period")),
+    {"by": "tag", "persona": 1, "operator": "none"},
+    {"by": "operator", "persona": 1, "tag": 1},
+]
+# The last ones match few threads, so the list reads the whole year.
+_BEHIND_REPORTS: list[dict[str, object]] = [
+    {"figure": "resolved_alone"},
+    {"figure": "handed_off", "operator": 1, "persona": 4},
+    {"figure": "threads", "persona": year.QUIET_PERSONA},
+    {"figure": "drafts_unedited", "tag": 2, "persona": 4, "operator": 1},
+]
+# Each view is timed alone, and with each of these.
+_THREAD_FILTERS: list[dict[str, object]] = [
+    {"persona": 1},
+    {"persona": year.QUIET_PERSONA},
+    {"tag": 1},
+    {"tag": 3},
+    {"priority": "urgent"},
+    {"assignee": OPERATORS[1]},
+    {"persona": 1, "tag": 2, "priority": "high"},
+    {"persona": 4, "tag": 1, "priority": "normal", "assignee": OPERATORS[0]},
 ]
 
 
@@ -68,6 +92,10 @@ def every_page(client: FlaskClient) -> Iterator[Page]:
                 yield from _filtered(name, url, client.get(url).text)
     for name, endpoint, values in _others():
         yield Page(name, routes.build(f"protege.{endpoint}", values))
+    for view in View:
+        for words, text in _SEARCHES.items():
+            url = routes.build("protege.threads", {"view": view.value, "q": text})
+            yield Page(f"threads, view={view}, {words}", url, Kind.SEARCH)
     lookup = routes.build("protege.personal_data", {"address": year.customer(7)})
     yield Page("personal_data, an address", lookup, Kind.SEARCH)
     yield Page("personal_data, the full search", f"{lookup}&full=yes", Kind.SEARCH)
@@ -82,6 +110,7 @@ def chores() -> dict[str, Callable[[], object]]:
         "Labellers with nothing to label, every 2 seconds": _look_for_turns_to_label,
         "Alerts, each minute": alerts.tick,
         "The charts' counts, each minute": _count_days,
+        "Reports with nothing to count, every 30 seconds": reports.tick,
         "Pruning with nothing to delete, each hour": privacy.prune,
     }
 
@@ -102,7 +131,7 @@ def _count_days() -> None:
 def _example(argument: str) -> int:
     """Return the id of a typical row whose page has something to show."""
     noun = argument.removesuffix("_id")
-    table = _ROWS.get(noun) or getattr(models, noun.capitalize())
+    table = _ROWS.get(noun) or getattr(models, noun.title().replace("_", ""))
     if table is models.Approval:
         return session().scalar(select(func.max(table.id)).filter_by(state="pending"))
     if table is models.Thread:
@@ -116,6 +145,8 @@ def _filtered(name: str, url: str, html: str) -> Iterator[Page]:
     if name == "new_thread":  # its filters are those of the list beside it
         return
     for choice in filters.choices:
+        if choice == ("period", "dates"):  # it is refused without the dates themselves
+            continue
         yield Page(f"{name}, {'='.join(choice)}", f"{url}?{urlencode([choice])}")
     for words, text in _SEARCHES.items() if filters.has_search else ():
         yield Page(f"{name}, {words}", f"{url}?{urlencode({'q': text})}", Kind.SEARCH)
@@ -124,6 +155,9 @@ def _filtered(name: str, url: str, html: str) -> Iterator[Page]:
 def _others() -> Iterator[tuple[str, str, dict[str, object]]]:
     for group in needs_you.GROUPS:
         yield f"home, group={group.name}", "home", {"group": group.name}
+    for view in View:
+        for query in ({"view": view.value, **filters} for filters in [{}, *_THREAD_FILTERS]):
+            yield f"threads, {urlencode(query, safe='@')}", "threads", query
     yield "thread, the longest", "thread", {"thread_id": year.LONG_THREAD}
     yield "traces, one run's", "traces", {"run": session().scalar(select(models.Trace.run_id))}
     for query in _TRACE_FILTERS:
@@ -135,6 +169,13 @@ def _others() -> Iterator[tuple[str, str, dict[str, object]]]:
         "persona_preview",
         {"persona_id": 1, "sender": year.customer(7)},
     )
+    for query in _REPORTS:
+        yield f"reports, a year, {urlencode(query)}", "reports", {"period": 365, **query}
+    yield "reports, 90 days by day", "reports", {"period": 90, "by": "period"}
+    yield "export_report, a year", "export_report", {"period": 365, "by": "tag"}
+    for query in _BEHIND_REPORTS:
+        name = f"report_threads, a year, {urlencode(query)}"
+        yield name, "report_threads", {"period": 365, **query}
     half_a_year_ago = (datetime.now(UTC) - timedelta(days=180) - _EPOCH) // timedelta.resolution
     yield "threads, a deep page", "threads", {"before": f"{half_a_year_ago}-1"}
     yield "messages, a deep page", "messages", {"before": f"{half_a_year_ago}-1-1"}

@@ -5,6 +5,7 @@ A column that is not named here takes its model's default.
 
 import json
 from dataclasses import asdict
+from datetime import timedelta
 
 import sqlalchemy as sa
 
@@ -18,6 +19,7 @@ from protege.models.rehearsal import Difference, Pair
 from protege.rehearsal.planning import MAX_RUNS
 
 OPERATORS = ("sam@thescoop.example", "ana@thescoop.example", "lee@thescoop.example")
+TAGS = {"delivery": 3, "refund": 23, "allergy": 149, "press": 9973}  # each is on one thread in n
 MODELS = ("large-model", "small-model")
 
 _ORDER, _MAIL_ID = "Order scpxid", "<xid@mail.example>"
@@ -55,6 +57,12 @@ class Rows:
         )
         source, its = thread.join(TEXTS, TEXTS.c.id == thread.c.id % year.TEXTS), thread.c
         waits = its.waits == 1
+        end = self._connection.scalar(sa.select(sa.func.max(one.at)))
+        is_this_year = its.last > end - timedelta(days=366)
+        is_closed = (its.id % 5 == 0) & ~waits
+        is_assigned = (its.id % 20 == 1) & (its.last > end - timedelta(days=14))
+        operator = sa.case(dict(enumerate(OPERATORS)), value=its.id % len(OPERATORS))
+        priorities = {7: "urgent", 21: "urgent", 8: "high", 9: "high", 10: "high", 11: "low"}
         self._insert(
             models.Thread,
             source=source,
@@ -65,11 +73,22 @@ class Rows:
             subject=TEXTS.c.subject,
             contact=its.sender,
             correspondent=its.sender,
-            closed_at=sa.case(((its.id % 50 == 0) & ~waits, its.last)),
-            taken_at=sa.case((waits, its.last)),
+            closed_at=sa.case((is_closed, its.last)),
+            spam_at=sa.case((is_closed & is_this_year & (its.id % 100 == 0), its.last)),
+            taken_at=sa.case((waits | is_assigned, its.last)),
+            taken_by=sa.case((is_assigned, operator)),
+            snoozed_at=sa.case((is_assigned & (its.id % 200 == 1) & ~waits, its.last)),
+            priority=sa.case(
+                (is_this_year, sa.case(priorities, value=its.id % 100, else_="normal")),
+                else_="normal",
+            ),
             hand_off_reason=sa.case((waits, "They ask for a person.")),
             awaits_person=waits,
         )
+        self._connection.execute(sa.insert(models.Tag), [{"name": name} for name in TAGS])
+        for tag_id, every in enumerate(TAGS.values(), start=1):
+            has_it = is_this_year & (its.id % every == 2)
+            self._insert(models.ThreadTag, has_it, source=thread, thread_id=its.id, tag_id=tag_id)
         self._insert(
             models.Participant,
             source=thread,
@@ -144,6 +163,7 @@ class Rows:
             arrival_id=either(one.id),
             has_html=is_in,
             kept=either(one.kept),
+            answer_id=either(sa.case((one.run_state == "replied", one.outbound_id))),
             fingerprint=either(self._mail_id),
             sent_by_run_id=sa.case((~is_in, one.id)),
             root_id=sa.case((~is_in, one.inbound_id)),
@@ -159,6 +179,9 @@ class Rows:
         self._insert(
             models.Reference, exists, source=both, thread_id=one.thread_id, mail_id=mail_id
         )
+        # Reports count each different wait, so these vary: a tenth take up to two days.
+        spread = sa.case((one.id % 10 == 0, 172_800), else_=300)
+        wait = sa.cast(one.id, sa.BigInteger) * 7919 % spread
         self._insert(
             models.Delivery,
             is_answered,
@@ -167,7 +190,7 @@ class Rows:
             route="relay",
             attempts=1,
             state=one.delivery_state,
-            attempted_at=one.at,
+            attempted_at=sa.case((one.is_settled, self._later(one.at, wait)), else_=one.at),
             dismissed=(one.delivery_state == "failed") & one.is_settled,
         )
         self._insert(
@@ -193,6 +216,9 @@ class Rows:
         one = EXCHANGES.c
         has_run, is_held = one.run_state.is_not(None), one.run_state == "held"
         tokens = {"input_tokens": 2400, "cached_tokens": 1800, "output_tokens": 160}
+        use = {"provider": "default", "input": 2400, "cached": 1800, "output": 160}
+        hosted = json.dumps([use | {"host": "api.openai.com", "model": "gpt-5.4-mini"}])
+        local = json.dumps([use | {"host": "", "model": "llama"}])
         self._insert(
             models.Run,
             has_run,
@@ -202,6 +228,8 @@ class Rows:
             **tokens,
             message_id=one.inbound_id,
             state=one.run_state,
+            has_handed_off=one.run_state == "handed_off",
+            usage=self._json(sa.case((one.id % 10 == 0, hosted), else_=local)),
             started_at=one.at,
             finished_at=sa.case((~is_held, one.at)),
             reason=sa.case((one.run_state == "replied", ""), else_=self._subject),
@@ -338,6 +366,11 @@ class Rows:
 
     def _terms(self, *pieces):
         return sa.cast(_joined(*pieces), models.Message.terms.type)
+
+    def _later(self, time, seconds):
+        if self._is_sqlite:
+            return sa.func.strftime("%Y-%m-%d %H:%M:%f000", time, _joined(seconds, " seconds"))
+        return time + sa.cast(_joined(seconds, " seconds"), sa.Interval)
 
     def _list(self, address):
         return self._json(_joined('["', address, '"]'))

@@ -16,7 +16,7 @@ from sqlalchemy import text
 
 from benchmarks.console import filling
 from benchmarks.console.rows import OPERATORS
-from protege import OperatorAccounts
+from protege import OperatorAccounts, reports
 from protege.inbox.needs_you import days
 from protege.models import schema
 from tests.support.host import Host
@@ -47,6 +47,8 @@ class Site(Host):
             self._accounts.add(OPERATORS[0], _PASSWORD)
             filling.fill(messages)
             schema.upgrade()  # turns SQLite's write-ahead log back on
+            filling.add_knowledge()
+            reports.catch_up()
             # PostgreSQL's autovacuum would have done this. SQLite never gathers statistics itself.
             if self.db.engine.dialect.name == "postgresql":
                 with self.db.engine.connect() as connection:

@@ -1,0 +1,1 @@
+"""The quality, speed and memory of the knowledge base's search."""
