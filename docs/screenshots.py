@@ -34,7 +34,7 @@ def example_console() -> Iterator[Page]:
             del os.environ[name]
     with TemporaryDirectory() as folder, closing(Relay()) as relay, sync_playwright() as playwright:
         settings = {"FLASK_SKIP_DOTENV": 1, "MAIL_SERVER": LOOPBACK, "MAIL_PORT": relay.port}
-        with closing(Deployment(Path(folder), **settings)) as app:
+        with closing(Deployment(Path(folder), SAMPLE_HISTORY=1, **settings)) as app:
             server = app.dev()
             email, password = server.prints(r"Sign in as (\S+)\. .* is (\S+)\s").groups()
             browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
@@ -69,6 +69,7 @@ def show(page: Page, url: str, *, width: int, height: int) -> None:
     page.set_viewport_size({"width": width, "height": height})
     page.goto(url)
     page.locator("#live-status", has_text="Live").wait_for()
+    page.wait_for_timeout(1500)  # the first live update can disable a button again
 
 
 def save(subject: Page | Locator, name: str) -> None:
@@ -80,6 +81,12 @@ def save(subject: Page | Locator, name: str) -> None:
 
 
 def take_screenshots(page: Page) -> None:
+    show(page, "threads", width=1200, height=770)
+    save(page.locator(".pane.index"), "images/views.png")
+    page.set_viewport_size({"width": 1200, "height": 1060})
+    page.goto("reports")
+    save(page, "images/reports.png")
+
     receive(page, "ana@example.net", "Is mango back yet?", "Hello! Is the mango sorbet back yet?")
     page.locator(".run[data-state=replied]").wait_for()
     receive(page, LEE, "Catering for 80", "Can I talk to a real person about catering in June?")
@@ -87,9 +94,9 @@ def take_screenshots(page: Page) -> None:
     handed_off = page.url
     receive(page, MAYA, "Order SCP-1042 arrived melted", "All three tubs are soup. Can you help?")
     page.locator(".approval").wait_for()
-    show(page, page.url, width=1400, height=820)
+    show(page, page.url, width=1400, height=900)
     save(page, "thread.png")
-    show(page, ".", width=1100, height=740)
+    show(page, ".", width=1100, height=900)
     save(page, "images/needs-you.png")
 
     receive(page, OMAR, "SCP-1038 melted", "It melted on the way. Refund please?", verified=False)
@@ -109,9 +116,10 @@ def take_screenshots(page: Page) -> None:
     page.get_by_label("Its mail to outside addresses").select_option("drafts")
     press(page, "Save")
     receive(page, "kim@example.net", "Pistachio", "Do you have pistachio in stock?")
+    page.locator(".approval").wait_for()
+    show(page, page.url, width=1200, height=820)
     page.get_by_role("link", name="Edit", exact=True).click()
-    page.locator("#edit").wait_for()
-    show(page, page.url, width=900, height=1230)
+    page.locator("[data-editor]").wait_for()
     save(page.locator("#main"), "images/edit-draft.png")
 
 
