@@ -12,7 +12,8 @@ from protege.base.state import PerApp
 from protege.errors import ModelError
 from protege.inference import apis
 from protege.models import PersonaRecord
-from protege.providers import Provider
+from protege.models.run import ModelUse
+from protege.providers import Provider, Usage
 
 NO_MODEL = "No model is configured."
 HOW_TO_CONFIGURE = "Set OPENAI_API_KEY, or OPENAI_BASE_URL."
@@ -40,6 +41,17 @@ class Choice:
     settings: Mapping[str, Any]
     sees: bool  # whether it is shown images and PDFs
     is_fallback: bool = False
+
+    def record_of(self, usage: Usage, *, model: str) -> ModelUse:
+        """Return what reports need to price a request. `model` is the one that answered it."""
+        return ModelUse(
+            host=self.provider.settings.billing_host,
+            provider=self.provider.name,
+            model=model,
+            input=usage.input_tokens,
+            cached=usage.cached_tokens,
+            output=usage.output_tokens,
+        )
 
 
 app_providers: PerApp[dict[str, NamedProvider]] = PerApp()

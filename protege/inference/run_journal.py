@@ -286,15 +286,7 @@ class RunJournal(Journal):
 
 def _uses(attempt: Attempt, model: str, usage: Usage) -> list[ModelUse]:
     """Return the record of the attempt's tokens, or none if it used no tokens."""
-    use = ModelUse(
-        host=attempt.choice.provider.settings.billing_host,
-        provider=attempt.choice.provider.name,
-        model=model,
-        input=usage.input_tokens,
-        cached=usage.cached_tokens,
-        output=usage.output_tokens,
-    )
-    return [use] if usage != Usage() else []
+    return [attempt.choice.record_of(usage, model=model)] if usage != Usage() else []
 
 
 def _trace(

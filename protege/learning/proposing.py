@@ -135,15 +135,7 @@ def _complete(
 ) -> Turn:
     def count(turn: Turn) -> None:
         usage = estimate.usage_of(request, turn)
-        use = ModelUse(
-            host=choice.provider.settings.billing_host,
-            provider=choice.provider.name,
-            model=turn.model or choice.model,
-            input=usage.input_tokens,
-            cached=usage.cached_tokens,
-            output=usage.output_tokens,
-        )
-        used.append(use)
+        used.append(choice.record_of(usage, model=turn.model or choice.model))
 
     seconds = 2 * state.current().settings.model_timeout + watch.DEFAULT_SECONDS
     try:
