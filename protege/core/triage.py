@@ -3,11 +3,10 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from time import monotonic
 
 from sqlalchemy import case, delete, func, select, update
 
-from protege.base.state import PerApp
+from protege.base.cache import Cached
 from protege.base.text import one_line
 from protege.db.row_locks import EditedMeanwhile, lock_for_update
 from protege.db.transactions import after_commit, begin_write, lock, session
@@ -22,23 +21,13 @@ MAX_TAGS_ON_A_THREAD = 10
 URGENCY_OF = {priority: rank for rank, priority in enumerate(Priority)}
 URGENCY = case(URGENCY_OF, value=Thread.priority)
 
-_CACHE_SECONDS = 60
 _JOINERS = "\u200c\u200d"  # invisible, but Persian words and some emoji need them
 
-_cache: PerApp[dict[str, tuple[float, list[str]]]] = PerApp(dict)
+tag_names = Cached(lambda: sorted(session().scalars(select(Tag.name))), seconds=60)
 
 
 def all_tags() -> list[Tag]:
     return list(session().scalars(select(Tag).order_by(Tag.name)))
-
-
-def cached_names() -> list[str]:
-    """Return the names of all tags. A change in another process can take a minute to show."""
-    expires, names = _cache.get().get("names", (0, []))
-    if monotonic() >= expires:
-        names = sorted(session().scalars(select(Tag.name)))
-        _cache.get()["names"] = monotonic() + _CACHE_SECONDS, names
-    return names
 
 
 def tags_of(thread_ids: Iterable[int]) -> dict[int, list[Tag]]:
@@ -95,7 +84,7 @@ def find_or_create_tags(text: str) -> list[Tag]:
             )
         session().add_all(new.values())
         session().flush()
-        after_commit(_cache.get().clear)
+        after_commit(tag_names.forget)
     return [(tags | new)[name] for name in names]
 
 
@@ -105,7 +94,7 @@ def rename_tag(tag: Tag, text: str) -> Tag:
     if others:
         raise InvalidInput("A tag's name cannot contain a comma. Type one name.", field="name")
     lock_tag(tag)
-    after_commit(_cache.get().clear)
+    after_commit(tag_names.forget)
     kept = next(iter(find_tags([name])), tag)
     if kept is tag:
         tag.name = name
@@ -123,7 +112,7 @@ def delete_tag(tag: Tag) -> None:
     Summary.recount_tagged(tag.id)
     session().connection().execute(delete(ThreadTag).filter_by(tag_id=tag.id))
     session().delete(tag)
-    after_commit(_cache.get().clear)
+    after_commit(tag_names.forget)
 
 
 def lock_tag(tag: Tag) -> Tag:

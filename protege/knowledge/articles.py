@@ -95,7 +95,7 @@ def personas_in_both(
 
 def _tell_search(article: Article) -> None:
     PassageShard.mark_changed(article.id)
-    after_commit(audiences.forget, otherwise=audiences.forget)
+    after_commit(audiences.known.forget, otherwise=audiences.known.forget)
 
 
 def checked(content: ArticleContent) -> ArticleContent:

@@ -38,7 +38,7 @@ class Passage:
 
 def has_articles(scope: ArticleScope) -> bool:
     """Return whether the scope has any article. Another process's change takes 2 s to show."""
-    return any(one.is_in(scope) for one in audiences.current())
+    return any(one.is_in(scope) for one in audiences.known.get())
 
 
 def find(

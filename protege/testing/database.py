@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import Engine, func, inspect, select, update
 
-from protege.base import state
+from protege.base import cache, state
 from protege.core import run_states, thread_states
 from protege.db.base import Row
 from protege.db.search import ddl
 from protege.db.transactions import begin_write, session
 from protege.errors import ConfigurationError
-from protege.knowledge.ranking import audiences
 from protege.models import Base, Heartbeat, Notice, Run, RunState, Step, Thread, schema
 from protege.models.message import Delivery, DeliveryState, Message, OutboxEntry
 
@@ -44,7 +43,7 @@ def prepared() -> Iterator[Before]:
     if not has_tables or schema.status(engine) is schema.Status.BEHIND:
         session().rollback()
         schema.upgrade()
-    audiences.forget()  # the last test's articles may have gone with its tables
+    cache.forget_all()  # the last test's articles and tags may have gone with its tables
     before = Before(message=_last_id(Message), run=_last_id(Run), step=_last_id(Step))
     session().commit()
     try:

@@ -16,7 +16,6 @@ from protege.core.trust import Principal
 from protege.db.transactions import session, transaction
 from protege.errors import ConfigurationError, InvalidInput
 from protege.inbox import approvals
-from protege.knowledge.ranking import audiences
 from protege.mail.attachments import Given
 from protege.models import Message, Responsibility, Run, Step
 from protege.providers import PromptMessage
@@ -61,7 +60,6 @@ class Kit:
             stack.enter_context(isolated(self._app, self.model))
             app_fakes.set(self._app, self._fakes)
             self._before = stack.enter_context(database.prepared())
-            audiences.forget()  # an earlier test's articles may have gone with its database
             stack.enter_context(self._worker.listening())
             self._context, self._open = context, stack.pop_all()
         self._was_open = True

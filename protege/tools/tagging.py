@@ -48,7 +48,7 @@ def tag_thread(
 def _list_the_teams_tags(spec: ToolSpec) -> ToolSpec:
     """Offer the team's tags as the only choices. If it has none, offer only the priority."""
     properties = {"priority": {"type": "string", "enum": [one.value for one in Priority]}}
-    names = triage.cached_names()
+    names = triage.tag_names.get()
     tags = {"tags": {"type": "array", "items": {"type": "string", "enum": names}}} if names else {}
     return replace(spec, parameters={**spec.parameters, "properties": {**tags, **properties}})
 

@@ -16,8 +16,7 @@ from werkzeug.security import generate_password_hash
 from werkzeug.serving import make_server
 
 from protege import Persona, ToolError, tool
-from protege.core import triage
-from protege.knowledge.ranking import audiences
+from protege.base import cache
 from protege.resolvers import LoadTextResolver, ThreadHistoryResolver
 from protege.tools import send_email
 from tests.support.browser import VENDOR
@@ -81,9 +80,8 @@ def words(element):
 def counting_queries(host, *, with_joining=False):
     """Collect the queries, except those that put a first-time operator on the team."""
     queries = []
-    # Otherwise the count would depend on when these two caches expire.
-    audiences.forget()
-    triage._cache.get().clear()
+    # Otherwise the count would depend on when the caches expire.
+    cache.forget_all()
 
     def note(connection, cursor, statement, *_):
         queries.append(statement)

@@ -15,7 +15,7 @@ from tests.console.installation import Installation, Walk
 @pytest.fixture
 def install(make_host, model, relay, dns, monkeypatch):
     # Otherwise the time since the last page would decide whether a page makes one more query.
-    monkeypatch.setattr("protege.knowledge.ranking.audiences.FRESH_SECONDS", 0)
+    monkeypatch.setattr("protege.knowledge.ranking.audiences.known.seconds", 0)
     return lambda **options: Installation(make_host, model, relay, dns, **options)
 
 
