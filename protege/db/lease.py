@@ -31,7 +31,6 @@ from sqlalchemy.orm import Mapped, SessionTransaction
 
 from protege.base import state, watch
 from protege.base.state import PerApp
-from protege.db import sqlite_lock
 from protege.db.base import Row, now
 from protege.db.indexes import partial_index
 from protege.db.statements import NOW, execute, set_committed, table_of
@@ -43,6 +42,7 @@ from protege.db.transactions import (
     session,
     transaction,
 )
+from protege.db.write_history import write_history
 
 _MIN_WAIT = timedelta(seconds=1)
 _MAX_WAIT = timedelta(minutes=5)
@@ -98,8 +98,8 @@ def _our_expiring_leases() -> list[str]:
 
 
 def _others_could_renew() -> bool:
-    """Return whether an expired lease means a dead worker, rather than a locked database."""
-    history = sqlite_lock.write_history.get()
+    """Return whether an expired lease means a dead worker, rather than an outage or a lock."""
+    history = write_history.get()
     return history is None or history.is_steady
 
 
@@ -275,8 +275,8 @@ def leased(lease: Lease) -> Iterator[None]:
 
 def renew_leases() -> None:
     """Extend this process's leases and commit. Mark those that it no longer holds as lost."""
-    if history := sqlite_lock.write_history.get():
-        begin_write()
+    if history := write_history.get():
+        begin_write().execute(select(1))  # a connection from the pool may be dead
         history.record_write()
     leases = list(held_leases.get())
     for table in {lease.table for lease in leases}:

@@ -1,7 +1,7 @@
 """Keep work alive while a slow tool holds SQLite's only write lock.
 
-Work under a lease waits for the lock without a time limit, because giving up would interrupt it. No
-lease can be renewed during that wait, so expired leases cannot be claimed until some time after.
+Work under a lease waits for the lock without a time limit, because giving up would interrupt it.
+No lease can be renewed during that wait, and `write_history` allows for that.
 """
 
 import re
@@ -27,26 +27,6 @@ _WRITE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 
-
-class WriteHistory:
-    """Tracks whether this process could write recently. If so, other processes could too."""
-
-    def __init__(self, lease_seconds: float) -> None:
-        self._span = lease_seconds / 2  # a live worker renews twice in this time
-        self._first = self._last = monotonic()
-
-    def record_write(self) -> None:
-        """Record that this process has just held the write lock."""
-        if monotonic() - self._last > self._span:
-            self._first = monotonic()
-        self._last = monotonic()
-
-    @property
-    def is_steady(self) -> bool:
-        return monotonic() - self._last <= self._span <= self._last - self._first
-
-
-write_history: PerApp[WriteHistory | None] = PerApp(lambda: None)  # set by a worker on SQLite
 writer: PerApp[Lock] = PerApp(Lock)  # the threads of one process take turns to write
 
 

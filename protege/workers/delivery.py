@@ -1,6 +1,8 @@
 """Delivers one mail from the outbox: to personas through the gates, and to others by the relay."""
 
 import logging
+import time
+from collections.abc import Callable
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload, undefer
@@ -8,6 +10,7 @@ from sqlalchemy.orm import joinedload, undefer
 from protege import gateway, logs
 from protege.base.text import describe
 from protege.db.lease import Lease, LeaseLost, leased
+from protege.db.outages import is_outage
 from protege.db.transactions import commit_and_release, session, transaction
 from protege.errors import StoreUnavailable
 from protege.mail.inbound.received import Envelope
@@ -18,6 +21,9 @@ from protege.models.message import Delivery, DeliveryState, Message, OutboxEntry
 from protege.runs import failures
 
 log = logging.getLogger(__name__)
+
+_MAX_OUTAGE_SECONDS = 3600
+_RETRY_SECONDS = 0.5
 
 _ENTRY = (
     select(OutboxEntry)
@@ -103,7 +109,8 @@ def _deliver_to_relay(entry: OutboxEntry, lease: Lease, permit: concurrency.Perm
         return
     commit_and_release()
     with relay.sending(its_relay, sender, raw, [*deliveries], just_before=confirm) as attempts:
-        outbox.commit_attempts(entry, lease, {deliveries[to]: attempts[to] for to in attempts})
+        results = {deliveries[to]: attempts[to] for to in attempts}
+        _despite_an_outage(lambda: outbox.commit_attempts(entry, lease, results))
     relay.announce(message, attempts.values())
 
 
@@ -116,7 +123,20 @@ def _send_notice(notice: Notice, lease: Lease, permit: concurrency.Permit) -> No
     commit_and_release()
     confirm = lease.confirm_and_commit
     with relay.sending(its_relay, sender, raw, [to], just_before=confirm) as attempts:
-        notices.commit_attempt(notice, lease, attempts[to])
+        _despite_an_outage(lambda: notices.commit_attempt(notice, lease, attempts[to]))
+
+
+def _despite_an_outage(commit: Callable[[], None]) -> None:
+    """Commit the relay's answer once the database is back. If it is lost, the mail goes again."""
+    deadline = time.monotonic() + _MAX_OUTAGE_SECONDS
+    while True:
+        try:
+            return commit()
+        except Exception as error:
+            if not is_outage(error) or time.monotonic() > deadline:
+                raise
+            session().rollback()
+            time.sleep(_RETRY_SECONDS)
 
 
 def _raw(mail: OutboxEntry | Notice) -> bytes:

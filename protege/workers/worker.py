@@ -23,6 +23,7 @@ from protege.db import pool_share, sqlite_lock
 from protege.db.lease import Lease, Work, count_due, held_leases, renew_leases
 from protege.db.queues import Queue, Slot, local_worker
 from protege.db.transactions import session, spare_engine, use_engine
+from protege.db.write_history import WriteHistory, write_history
 from protege.inbox import alerts, member_alerts, snoozing
 from protege.inbox.needs_you import days
 from protege.ingress.imap import Poller
@@ -161,9 +162,7 @@ class Worker:
                 sqlite_lock.retry_busy_writes(engine)
         if pool_share.is_shareable(current.db.engine):
             self._spare_engine = spare_engine()
-            if current.db.engine.dialect.name == "sqlite":
-                history = sqlite_lock.WriteHistory(self._settings.lease_seconds)
-                sqlite_lock.write_history.set(self._app, history)
+            write_history.set(self._app, WriteHistory(self._settings.lease_seconds))
 
     def _requeue_and_check_busy(self) -> bool:
         """Queue the work that only waits on a model or a site. Return whether any other is left."""

@@ -63,9 +63,11 @@ def test_while_postgresql_is_down_senders_are_asked_to_try_again(rig):
     at = rig.hold_one_at_each(*UNDER_WAY, Point.STORING)
 
     with faults.postgres_down(rig):
+        leases_end = now() + timedelta(seconds=LEASE_SECONDS)
         rig.holds.release_all()
         new = rig.send()
         rig.wait_until(lambda: len(new.replies) > 2 and at[Point.STORING].replies)
+        rig.wait_until(lambda: now() > leases_end)
         assert {*new.replies, *at[Point.STORING].replies} == {451}
 
     check_after_an_outage(rig, at)
@@ -83,8 +85,8 @@ def test_work_under_way_gets_over_a_crash_of_postgresql(rig):
 
 
 def check_after_an_outage(rig, at):
-    """Whoever finds the database away cannot store what it has just done outside it."""
-    rig.check(waiting={at[Point.OTHER_TOOL]: Reason.CUT_OFF}, may_be_resent=[at[Point.HANDED_OVER]])
+    """A tool's writes are lost with its connection. What the relay took is not sent again."""
+    rig.check(waiting={at[Point.OTHER_TOOL]: Reason.CUT_OFF})
 
 
 @only_embedded

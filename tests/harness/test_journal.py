@@ -186,6 +186,22 @@ def test_a_run_that_waits_for_the_model_keeps_its_place_on_the_thread(host, mode
     assert len(model.requests) == 1
 
 
+def test_once_the_database_is_back_workers_get_half_a_lease_to_renew(
+    make_host, database_url, model
+):
+    host = make_host(database_url=database_url, PROTEGE_LEASE_SECONDS=2)
+    host.persona()
+    model.script(call("no_reply", reason="It asks nothing."))
+    host.receive(mail())
+    change_runs(host, lease="of a worker that could not renew it", state=RunState.RUNNING)
+
+    back_at = now()
+    current_worker().start()
+
+    wait_until(lambda: host.all(Step))
+    assert (host.all(Step)[0].created_at - back_at).total_seconds() >= 1
+
+
 def test_many_workers_answer_each_mail_once(make_host, database_url, model, relay, monkeypatch):
     monkeypatch.setattr(coalescing, "MAX_MAILS", 1)  # so that each thread has runs to keep in order
     hosts = [make_host(database_url=database_url, PROTEGE_CONCURRENCY=8) for _ in range(2)]
