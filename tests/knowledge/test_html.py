@@ -92,7 +92,7 @@ def test_a_page_is_read_in_its_own_charset():
 def test_a_page_past_a_limit_is_refused():
     for markup, cause in [
         (b"<div>" * 5000, "levels of HTML tags"),
-        (b"<br>" * (html.MAX_TAGS + 1), "100,000 HTML tags"),
+        (b"<br>" * (html.tree.MAX_TAGS + 1), "100,000 HTML tags"),
         (b'"' * 4_000_001, "4,000,000 characters of text"),
         (b"<br a b c d e f g h i j k l m n o p q r s t>" * 25_001, "500,000 HTML attributes"),
         (b" " * (html.MAX_BYTES + 1), "larger than 10 MiB"),

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from protege.knowledge.web.crawl import Crawl, reads_like_an_error
+from protege.knowledge.web.crawl import Crawl
 from protege.knowledge.web.download import Failed
+from protege.knowledge.web.pages import reads_like_an_error
 from protege.models import ArticleContent
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import unquote, urlsplit
 
 from protege.base.text import one_line
-from protege.errors import InvalidInput
 from protege.knowledge import articles, html
-from protege.knowledge.web import sitemaps, urls
-from protege.knowledge.web.download import AGENT, Failed, Response
+from protege.knowledge.web import pages, sitemaps, urls
+from protege.knowledge.web.download import Failed, Response
+from protege.knowledge.web.pages import Closed, Gone
 from protege.knowledge.web.urls import Site
 from protege.knowledge.web.visitor import Forbidden, LeftTheSite, Stopped, Visitor
 from protege.models import ArticleContent, PageNote
@@ -20,33 +20,18 @@ MAX_SITEMAPS = 200
 MAX_TEXT_LENGTH = 50_000_000  # of all pages together, which are in memory until the crawl ends
 MAX_FAILURES_IN_A_ROW = 25
 
-_SHORT_TEXT = 600
 _NOT_A_PAGE = re.compile(
     r"(?i)\.(png|jpe?g|gif|webp|avif|svg|ico|css|mp[34]|mov|webm|woff2?|ttf|zip|t?gz|exe|dmg"
     r"|pdf|docx?|xlsx?|pptx?|csv|rss|atom)$"
 )
 # Anyone can write in a Zendesk community, and outsiders must not write the knowledge base.
 _WRITTEN_BY_VISITORS = re.compile(r"/hc/[\w-]+/(community|profiles)/")
-_SIGN_IN = re.compile(r"(?i)\b(log|sign)[ _-]?(in|on)\b|\b(sso|password)\b")
-_ERROR_TITLE = re.compile(
-    r"(?i)maintenance|unavailable|not found|\b(404|50[0-4])\b|just a moment|access denied"
-    r"|be (right )?back|went wrong|\b(log|sign)[ -]?in\b"
-)
-_WAITS_FOR_SCRIPTS = re.compile(r"(?i)\W*loading\W*$|.{0,80}(enable|requires?) javascript")
 _LINK_TARGET = re.compile(r"\]\((https?://[^\s()]+)\)")
 _NEEDS_A_LOGIN = "It needs a login, and Protege reads only pages that anyone can open."
 _NEEDS_SCRIPTS = (
     "It has no text without JavaScript, which Protege does not run. "
     "Export the articles as files, and upload those."
 )
-
-
-class _Gone(Failed):
-    """The site says that the page no longer exists, or is not to be indexed."""
-
-
-class _Closed(Failed):
-    """The page is not open to us. That is a failure only if it has been an article."""
 
 
 @dataclass
@@ -140,7 +125,7 @@ class Crawler:
                     url, within=self._is_ours, max_bytes=sitemaps.MAX_BYTES
                 )
             except LeftTheSite as error:
-                if _SIGN_IN.search(error.target):
+                if pages.SIGN_IN.search(error.target):
                     raise Failed(_NEEDS_A_LOGIN) from None
                 raise Failed(
                     f"It redirects to another site, {error.target}. "
@@ -148,9 +133,9 @@ class Crawler:
                 ) from None
             if sitemaps.is_one(response.body):
                 return response, None
-            if (page := _page_of(response)) is None:
+            if (page := pages.page_of(response)) is None:
                 raise Failed("It is neither a web page nor a sitemap. To add a file, upload it.")
-            if _asks_to_sign_in(response.url, page):
+            if pages.asks_to_sign_in(response.url, page):
                 raise Failed(_NEEDS_A_LOGIN)
             target = urls.normalised(page.moved_to or "")
             if not target or target == response.url or not self._is_ours(target):
@@ -193,12 +178,12 @@ class Crawler:
             read.add(url)
             try:
                 found = self._visitor.get(url, within=whole_site.page, max_bytes=sitemaps.MAX_BYTES)
-                _check_status(found)
+                pages.check_status(found)
                 if not sitemaps.is_one(found.body):
-                    raise _Gone("It is not a sitemap.")
+                    raise Gone("It is not a sitemap.")
                 queue += self._add_listed(sitemaps.read(found.whole_body()))[: MAX_SITEMAPS + 1]
             except Failed as error:
-                is_absent = isinstance(error, _Gone | _Closed | Forbidden | LeftTheSite)
+                is_absent = isinstance(error, Gone | Closed | Forbidden | LeftTheSite)
                 if not (are_optional and is_absent):
                     self._crawl.fail(url, str(error))
 
@@ -228,7 +213,7 @@ class Crawler:
                 continue
             try:
                 response = self._visitor.get(url, within=self._site.page)
-                if page := _page_of(response):
+                if page := pages.page_of(response):
                     self._take(url, response, page)
                 elif url in self._known:
                     raise Failed("It is no longer a web page.")
@@ -238,25 +223,25 @@ class Crawler:
 
     def _note(self, url: str, error: Failed) -> None:
         is_known = url in self._known
-        if isinstance(error, _Gone | Forbidden) or (isinstance(error, _Closed) and not is_known):
+        if isinstance(error, Gone | Forbidden) or (isinstance(error, Closed) and not is_known):
             self._crawl.notes[url] = PageNote(url, str(error))
-            self._crawl.has_gaps |= isinstance(error, _Closed)
+            self._crawl.has_gaps |= isinstance(error, Closed)
         elif isinstance(error, LeftTheSite) and not is_known:
             self._crawl.notes[url] = PageNote(url, str(error))
         else:
             self._crawl.fail(url, str(error))
-            self._failures_in_a_row += not isinstance(error, LeftTheSite | _Closed)
+            self._failures_in_a_row += not isinstance(error, LeftTheSite | Closed)
             if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                 raise Stopped(f"{MAX_FAILURES_IN_A_ROW} pages in a row failed.")
 
     def _take(self, asked: str, response: Response, page: html.Page) -> None:
         """Queue the page's links, and keep its text if it is an article."""
         url = self._site.page(response.url) or asked
-        if _asks_to_sign_in(url, page):
-            raise (_Closed if asked in self._known else _Gone)(_NEEDS_A_LOGIN)
+        if pages.asks_to_sign_in(url, page):
+            raise (Closed if asked in self._known else Gone)(_NEEDS_A_LOGIN)
         title = one_line(page.title or unquote(url), articles.MAX_TITLE_LENGTH)
         is_retitled = self._known.get(asked, title) != title
-        if is_retitled and reads_like_an_error(title, page.text):
+        if is_retitled and pages.reads_like_an_error(title, page.text):
             self._crawl.error_titles.add(title)
             raise Failed(f"The site showed the page “{title}” in its place.")
         if url != asked:
@@ -265,73 +250,28 @@ class Crawler:
             return
         self._read.add(url)
         self._seen.add(url)
-        robots = page.robots | _robots_header(response)
+        robots = page.robots | pages.robots_header(response)
         if self._follows_links and robots.isdisjoint({"nofollow", "none"}):
             for link in filter(None, [page.canonical, page.moved_to, *page.links]):
                 self._add(link)
         if not robots.isdisjoint({"noindex", "none"}):
-            raise _Gone("It is marked noindex, which asks crawlers to leave it out.")
+            raise Gone("It is marked noindex, which asks crawlers to leave it out.")
         if page.is_a_list_of_links or (page.moved_to and self._site.page(page.moved_to) != url):
             return
-        is_a_shell = len(page.text) < 200 and _WAITS_FOR_SCRIPTS.match(page.text)
-        if not page.text or (page.has_scripts and is_a_shell):
-            raise _Closed(_NEEDS_SCRIPTS if page.has_scripts else "It has no text.")
+        if pages.waits_for_scripts(page):
+            raise Closed(_NEEDS_SCRIPTS)
+        if not page.text:
+            raise Closed("It has no text.")
         self._keep(ArticleContent(key=url, title=title, text=page.text, url=url))
         if canonical := self._site.page(page.canonical or ""):
             self._crawl.canonicals[url] = canonical
 
     def _keep(self, content: ArticleContent) -> None:
         if len(content.key) > articles.MAX_KEY_LENGTH:
-            raise _Gone(f"Its address is longer than {articles.MAX_KEY_LENGTH} characters.")
+            raise Gone(f"Its address is longer than {articles.MAX_KEY_LENGTH} characters.")
         if len(content.text) > articles.MAX_TEXT_LENGTH:
             raise Failed(f"Its text is longer than {articles.MAX_TEXT_LENGTH:,} characters.")
         self._text_length += len(content.text)
         if self._text_length > MAX_TEXT_LENGTH:
             raise Stopped(f"The import reached its limit of {MAX_TEXT_LENGTH:,} characters.")
         self._crawl.pages[content.key] = articles.checked(content)
-
-
-def reads_like_an_error(title: str, text: str) -> bool:
-    """Return whether a page may be a notice such as "Down for maintenance". An article can too."""
-    return len(text) < _SHORT_TEXT and bool(_ERROR_TITLE.search(title))
-
-
-def _check_status(response: Response) -> None:
-    if (status := response.status) in (404, 410):
-        raise _Gone(f"The site has no such page (error {status}).")
-    if status in (401, 403):
-        raise _Closed(f"It needs a login, or the site blocks crawlers (error {status}).")
-    if status != 200:
-        raise Failed(f"The site answered with error {status}.")
-
-
-def _page_of(response: Response) -> html.Page | None:
-    """Return the page in a response, or None if it holds something else, such as an image."""
-    _check_status(response)
-    headers = response.headers
-    if "Content-Type" in headers and "html" not in headers.get_content_type():
-        return None
-    try:
-        charset = headers.get_content_charset()
-        return html.read(response.whole_body(), url=response.url, charset=charset)
-    except InvalidInput as error:
-        raise Failed(str(error)) from None
-
-
-def _asks_to_sign_in(url: str, page: html.Page) -> bool:
-    """Tell a login page from an article whose header has a login form."""
-    is_named_so = _SIGN_IN.search(f"{page.title} {urlsplit(url).path}")
-    is_short = len(page.text) < _SHORT_TEXT
-    return page.has_password_field and is_short and bool(is_named_so or len(page.text) < 40)
-
-
-def _robots_header(response: Response) -> set[str]:
-    """Return the words of the X-Robots-Tag headers, except those meant for other crawlers."""
-    words: set[str] = set()
-    for header in response.headers.get_all("X-Robots-Tag", []):
-        agent = re.match(r"\s*(?!max-|unavailable_)([\w-]+)\s*:", header.lower())
-        if agent is None or agent[1] == AGENT.lower():
-            words.update(
-                re.findall(r"(?:^|,)\s*([\w-]+)", header.lower()[agent.end() if agent else 0 :])
-            )
-    return words
