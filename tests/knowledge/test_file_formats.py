@@ -25,6 +25,18 @@ def words(name, content):
     return [(one.title, one.text) for one in read(name, content).articles]
 
 
+def test_a_markdown_comment_is_left_out_unless_it_is_code():
+    code = "Write `<!-- a -->`.\n\n```html\n<!-- b -->\n```"
+    text = (
+        "<!-- Licence -->\n---\ninternal: true\n---\n# Fees\n"
+        f"{code}\nIt is $4.<!-- We waive it\n\nif `asked`. -->{{/* Or $3. */}}\n[//]: # (Or $2.)"
+    )
+    [article] = read("a.mdx", text).articles
+    assert (article.title, article.text, article.internal) == ("Fees", f"{code}\nIt is $4.", True)
+    with pytest.raises(InvalidInput, match="comment on line 2 is never closed"):
+        read("a.md", "It is $4.\n<!-- We waive it.")
+
+
 def test_a_title_comes_from_front_matter_then_a_heading_then_the_name():
     cases = {
         "---\ntitle: No\n---\n# Other\nText": ("No", "# Other\nText"),

@@ -1,4 +1,4 @@
-"""Finds the front matter and the first heading of a Markdown file."""
+"""Finds the comments, the front matter and the first heading of a Markdown file."""
 
 import re
 import tomllib
@@ -20,6 +20,27 @@ _CLOSING = {
     "+++": re.compile(r"^\+\+\+[ \t]*$", re.MULTILINE),
 }
 _ANCHOR = re.compile(r"\{ ?#[\w-]+ ?\}$")
+# Code comes first, since a comment inside it is shown. Whatever is never closed runs to the end.
+_CODE_OR_COMMENT = re.compile(
+    r"(?P<code>^[ \t>]*+(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:^[ \t>]*+(?P=fence)|\Z)"
+    r"|`[^`\n]+`)"
+    r"|<!--.*?(?:-->|(?P<unclosed>\Z))"
+    r"|\{/\*.*?(?:\*/\}|(?P<unclosed_in_mdx>\Z))"
+    r"|^\[(?://|comment)\]: *(?:#|<>) [^\n]*",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def without_comments(text: str) -> str:
+    """Remove the comments, which their writer expects that no reader will see."""
+
+    def shown(found: re.Match[str]) -> str:
+        if found.lastgroup in ("unclosed", "unclosed_in_mdx"):
+            line = text.count("\n", 0, found.start()) + 1
+            raise InvalidInput(f"The comment on line {line} is never closed. Close it.")
+        return found["code"] or ""
+
+    return _CODE_OR_COMMENT.sub(shown, text)
 
 
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:

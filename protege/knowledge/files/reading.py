@@ -68,6 +68,8 @@ def read(key: str, content: bytes) -> Document:
 
 
 def _read_text(key: str, text: str, *, is_markdown: bool) -> Document:
+    if is_markdown:
+        text = markdown.without_comments(text)
     settings, text = markdown.split_front_matter(text)
     if marks.is_draft(settings, where="Its front matter"):
         return Document([], ["It is marked as a draft, and was left out."], has_drafts=True)
