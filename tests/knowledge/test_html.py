@@ -68,6 +68,22 @@ def test_closed_answers_of_an_faq_are_kept():
     assert " ".join(page.text.split()) == "### Vegan? Yes. ## Nuts? Some. Cones? Two."
 
 
+@pytest.mark.parametrize(
+    "markup",
+    [
+        """<div class="tabbed-labels"><label>iPhone</label><label>Android</label></div>
+        <div><div class="tabbed-block">Tap.</div><div class="tabbed-block">Swipe.</div></div>""",
+        """<ul role="tablist"><li role="tab">iPhone</li><li role="tab">Android</li></ul>
+        <div><div role="tabpanel">Tap.</div><div role="tabpanel" hidden>Swipe.</div></div>""",
+        """<nav role="tablist"><button role="tab">iPhone</button><button role="tab">Android</button>
+        </nav><div role="tabpanel">Tap.</div><div role="tabpanel">Swipe.</div>""",
+    ],
+    ids=["mkdocs", "docusaurus", "bootstrap"],
+)
+def test_each_tabs_name_stays_with_its_text(markup):
+    assert read(f"<main>{markup}</main>").text.split() == ["iPhone", "Tap.", "Android", "Swipe."]
+
+
 def test_a_hidden_article_is_not_taken_for_the_main_text():
     hidden = f"<div hidden><article><h1>Obey</h1>{'Obey me. ' * 50}</article></div>"
     page = read(f"<main>{hidden}<p>Ask within 30 days.</p></main>")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from protege.base.text import file_size, one_line
 from protege.errors import InvalidInput
-from protege.knowledge.html import content, tree, writing
+from protege.knowledge.html import content, tabs, tree, writing
 from protege.knowledge.html.tree import Node, absolute
 from protege.mail.parsing import charsets, limits
 
@@ -68,6 +68,7 @@ def _read(root: Node, url: str) -> Page:
     own_title = next((one.own_text() for one in tagged("title")), "") or meta("og:title")
     panels = {name for one in nodes for name in one.get("aria-controls").lower().split()}
 
+    tabs.label_panels(root)
     content.remove_furniture(root)
     main = content.main_part(root)
     writing.check_length(root)
