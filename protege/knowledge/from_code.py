@@ -99,7 +99,7 @@ def remove(key: str, *, commit: bool = True) -> bool:
     """
     _check_types(key=key, commit=commit)
     if article := articles.lock_and_find(key):
-        sources.remove_article(article)
+        sources.remove_article(article, by_operator=False)
     if commit:
         commit_and_release(keep_loaded=False)
     return article is not None

@@ -20,10 +20,17 @@ def find_or_add(kind: SourceKind, location: str) -> Source:
     return source
 
 
-def remove_article(article: Article) -> None:
-    """Delete an article that is not wanted. If it is a web page, later refreshes leave it out."""
+def remove_article(article: Article, *, by_operator: bool) -> None:
+    """Delete an article that is not wanted, and keep it out of imports that nobody watches.
+
+    A website leaves it out from now on. A folder does so if an operator deleted it, because
+    whoever adds the folder again would not know of that. An upload always adds what it is given.
+    """
     lock("articles")
-    if (source := article.source) and source.kind is SourceKind.WEBSITE:
+    source = article.source
+    if source and (
+        source.kind is SourceKind.WEBSITE or (source.kind is SourceKind.FOLDER and by_operator)
+    ):
         session().refresh(source, ["deleted_keys"])
         source.deleted_keys = sorted({*(source.deleted_keys or ()), article.key})
         session().flush()

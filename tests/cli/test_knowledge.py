@@ -10,6 +10,8 @@ from protege.db.transactions import transaction
 from protege.knowledge import articles
 from protege.knowledge.files import folders
 from protege.models import ArticleRevision
+from tests.console.console import Client
+from tests.console.filling import Tab
 from tests.support.embeddings import Embedder
 from tests.support.host import SUPPORT
 
@@ -174,6 +176,24 @@ def test_an_operators_edit_stays_until_the_file_changes(host, tmp_path):
     assert "The history keeps the edit: hours.md" in run(host, "add", folder)
     history = [one.text for one in host.all(ArticleRevision)]
     assert history == ["Nine to five.", "Nine to six.", "Ten to four."]
+
+
+def test_an_article_that_an_admin_deleted_stays_out_until_it_is_asked_for(
+    make_host, database_url, tmp_path
+):
+    host = make_host(database_url=database_url)
+    client = Client(host)
+    folder = write(tmp_path / "help", {"a.md": "Old prices", "b.md": "Hours"})
+    run(host, "add", folder)
+    Tab(client, "/protege/knowledge/1/edit").press("Yes, delete")
+    run(host, "remove", "b.md")
+
+    assert "Deleted in the console, and so left out: a.md." in run(host, "add", folder)
+    assert knowledge.keys() == ["b.md"]
+    assert "1 deleted article" in Tab(client, "/protege/knowledge/sources/1").text("#source")
+
+    assert "Articles: 1 added, 1 unchanged." in run(host, "add", folder, "--replace")
+    assert "deleted" not in Tab(client, "/protege/knowledge/sources/1").text("#source")
 
 
 def test_adding_waits_for_the_embeddings_or_says_that_they_failed(make_host, tmp_path):

@@ -85,7 +85,7 @@ def delete_article(found: Article) -> ResponseReturnValue:
     with audit.flashing_errors():
         editing.lock_at_version(found, number_or_zero(request.args.get("version")))
         title = found.title
-        sources.remove_article(found)
+        sources.remove_article(found, by_operator=True)
         audit.commit(f'Deleted the article "{title}".')
     if _is_deleted(article_id):
         return redirect(url_for(".knowledge"), 303)

@@ -34,7 +34,7 @@ class _PathOrUrl(click.Path):
 @click.option(
     "--replace",
     is_flag=True,
-    help="Replace articles that have the same keys, but came from somewhere else.",
+    help="Replace other sources' articles that have the same keys, and bring back deleted ones.",
 )
 @click.option("--prune", is_flag=True, help="Remove articles whose files have left the folder.")
 def add(

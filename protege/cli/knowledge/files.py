@@ -23,6 +23,7 @@ _BATCH_SECONDS = 1  # of reading, so that Ctrl-C loses little
 _REMEDIES = {
     Notice.STAYED_INTERNAL: "To make them public, add --public.",
     Notice.KEPT_PERSONAS: "To change that, add --persona.",
+    Notice.DELETED: "To bring them back, add --replace.",
 }
 
 

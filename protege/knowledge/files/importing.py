@@ -33,6 +33,7 @@ class Notice(StrEnum):
     KEPT_EDIT = "Edited in the console and unchanged in the file, so the edit was kept"
     REPLACED_EDIT = "Edited in the console, and now replaced. The history keeps the edit"
     OUTLIVED_FILE = "Gone from the files, but edited in the console, and so not removed"
+    DELETED = "Deleted in the console, and so left out"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ class Options:
 
     internal: bool | None = None
     persona_ids: tuple[int, ...] | None = None
-    replace: bool = False  # whether to take over articles that came from somewhere else
+    replace: bool = False  # whether to take over others' articles, and bring back deleted ones
     folder: "Options | None" = None  # what a new article gets, where the above are None
 
 
@@ -119,6 +120,11 @@ class Import:
     def _store_article(self, new: ArticleContent, inherited: Options, result: FileResult) -> None:
         self._hold_lock()
         stored, notices = articles.find(new.key), list[Notice]()
+        if self._source and new.key in (deleted := self._source.deleted_keys or []):
+            if not (stored or self._options.replace):
+                result.notices.append((Notice.DELETED, new.key))
+                return
+            self._source.deleted_keys = [key for key in deleted if key != new.key]
         is_ours = stored is None or self._owns(stored) or self._options.replace
         if (
             stored
@@ -195,6 +201,8 @@ class Import:
             lock("articles")
             self._locked_at = time.monotonic()
             self._source = sources.find(self._kind, self._location)
+            if self._source:  # an admin may have deleted an article since the last batch
+                session().refresh(self._source, ["deleted_keys"])
 
     def _release(self) -> None:
         if self._locked_at is not None:
