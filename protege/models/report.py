@@ -1,12 +1,13 @@
 """What the Reports page reads. These rows hold no customer's text, and outlive their threads."""
 
+from collections.abc import Sequence
 from datetime import date
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, Index, update
+from sqlalchemy import JSON, ColumnElement, Index, update
 from sqlalchemy.orm import Mapped, mapped_column
 
-from protege.db.base import Base, Id, Json, Row, table_args
+from protege.db.base import Base, Id, Row, table_args
 from protege.db.changes import unreported_index
 from protege.db.indexes import where_set
 from protege.db.transactions import lock, session
@@ -64,12 +65,16 @@ class Summary(Row):
     first_reply: Mapped[int | None]  # in seconds
     resolution: Mapped[int | None]
     unpriced_by: Mapped[str | None]  # the version of genai-prices that lacked one of its prices
-    usage: Mapped[Json]  # see `reports.prices.tally`
+    usage: Mapped[dict[str, int]] = mapped_column(JSON)  # see `reports.prices.Tally`
     is_unreported: Mapped[bool]  # set to have its thread summarised again
+
+    @staticmethod
+    def tags_text(tag_ids: Sequence[int]) -> str:
+        return f" {' '.join(map(str, tag_ids or [NONE]))} "
 
     @classmethod
     def has_tag(cls, tag_id: int) -> ColumnElement[bool]:
-        return cls.tags.contains(f" {tag_id} ")
+        return cls.tags.contains(cls.tags_text([tag_id]))
 
     @classmethod
     def recount_tagged(cls, tag_id: int) -> None:

@@ -7,18 +7,19 @@ tokens when a report is read. That is why setting one changes the past at once.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from importlib import metadata
+from typing import NamedTuple
 
 from protege.base import state
 from protege.base.price_config import Price
 from protege.inference import choices
 from protege.models.run import ModelUse
-from protege.reports.facts import Facts, Record
+from protege.reports.facts import Facts, RunFacts, TurnFacts
 
 _UNNAMED = "a model whose name was not recorded"
 _PICO = 10**12  # sums are whole numbers of this fraction of a dollar, so they are exact
@@ -35,6 +36,17 @@ class Cost:
         return Cost(None if self.known is None else self.known / threads, self.unknown_models)
 
 
+class Tally(NamedTuple):
+    """A thread's usage, under keys such as "input default/gpt-5.4-mini".
+
+    Each model has its `input`, `cached` and `output` tokens, the `listed` price of the requests
+    that have one, and the number of `unlisted` requests.
+    """
+
+    usage: dict[str, int]
+    lacks_a_list_price: bool  # which a later version of genai-prices might know
+
+
 @cache
 def library_version() -> str:
     """Return the version of genai-prices, or "" if it is not installed."""
@@ -44,30 +56,23 @@ def library_version() -> str:
         return ""
 
 
-def tally(facts: Facts) -> tuple[dict[str, int], bool]:
-    """Sum a thread's usage under keys such as "input default/gpt-5.4-mini".
-
-    Also return whether a later version of genai-prices might know a price that this one lacks.
-    """
-    sums, lacks_a_price = Counter[str](), False
-    work = [(run.created_at, _uses(run, facts.turns.get(run.id, []))) for run in facts.runs]
-    work += [(one.created_at, iter(one.usage or ())) for one in facts.proposals]
-    for when, uses in work:
-        for use in uses:
-            name = f"{use['provider']}/{use['model']}"
-            sums[f"input {name}"] += use["input"]
-            sums[f"cached {name}"] += min(use["cached"], use["input"])
-            sums[f"output {name}"] += use["output"]
-            if listed := _list_price(use, when):
-                sums[f"listed {name}"] += listed
-            else:
-                sums[f"unlisted {name}"] += 1
-                lacks_a_price = lacks_a_price or bool(use["host"])
-    return dict(+sums), lacks_a_price
+def tally(facts: Facts) -> Tally:
+    sums, lacks_a_list_price = Counter[str](), False
+    for when, use in _requests(facts):
+        name = f"{use['provider']}/{use['model']}"
+        sums[f"input {name}"] += use["input"]
+        sums[f"cached {name}"] += min(use["cached"], use["input"])
+        sums[f"output {name}"] += use["output"]
+        if listed := _list_price(use, when):
+            sums[f"listed {name}"] += listed
+        else:
+            sums[f"unlisted {name}"] += 1
+            lacks_a_list_price = lacks_a_list_price or bool(use["host"])
+    return Tally({key: amount for key, amount in sums.items() if amount > 0}, lacks_a_list_price)
 
 
 def cost_of(usage: Mapping[str, int]) -> Cost:
-    """Return the cost of what `tally` has summed."""
+    """Return the cost of the usage in a `Tally`, or in a sum of several."""
     models: dict[str, Counter[str]] = defaultdict(Counter)
     for key, amount in usage.items():
         what, _, name = key.partition(" ")
@@ -94,13 +99,21 @@ def _own_price(*names: str) -> Price | None:
     return next((own[one] for one in tried if one in own), None)
 
 
-def _uses(run: Record, turns: list[Record]) -> Iterator[ModelUse]:
-    """Yield each request of the run. Older runs have only totals, which their turns share."""
-    recorded: list[ModelUse] = run.usage or []
-    yield from recorded
-    read = run.input_tokens - sum(one["input"] for one in recorded)
-    if read <= 0:
+def _requests(facts: Facts) -> Iterator[tuple[datetime, ModelUse]]:
+    """Yield each request to a model that the thread caused, with its time."""
+    for run in facts.runs:
+        for use in (*(run.usage or ()), *_unrecorded(run, facts.turns.get(run.id, ()))):
+            yield run.created_at, use
+    for proposal in facts.proposals:
+        for use in proposal.usage or ():
+            yield proposal.created_at, use
+
+
+def _unrecorded(run: RunFacts, turns: Sequence[TurnFacts]) -> Iterator[ModelUse]:
+    """Share the tokens that an older run has only as totals evenly between its turns."""
+    if (read := run.unrecorded_input) <= 0:
         return
+    recorded = run.usage or ()
     cached = max(run.cached_tokens - sum(one["cached"] for one in recorded), 0)
     written = max(run.output_tokens - sum(one["output"] for one in recorded), 0)
     names = [(turn.provider or "", turn.model or "") for turn in turns] or [("", "")]

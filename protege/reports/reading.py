@@ -2,18 +2,19 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
-from typing import Any
+from operator import attrgetter
 
-from sqlalchemy import Select, select, union_all
+from sqlalchemy import Select, select
 
-from protege.db.statements import execute
 from protege.errors import InvalidInput
 from protege.models.report import ALL, HandOffCategory, Summary, Total
 from protege.reports import prices, totals
+from protege.reports.records import fetch, grouped
+from protege.reports.totals import TotalValues
 
 MAX_DAYS = 366
 MAX_DAILY = 92  # a longer period is split into months
@@ -73,6 +74,9 @@ class Figures:
             group, _, name = key.partition(" ")
             self._groups[group][name] = amount
 
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
     def count(self, figure: str) -> int:
         """Return a count, the number of threads that have a time, or the hand-offs of a kind."""
         if figure in totals.TIMED:
@@ -103,22 +107,25 @@ class Figures:
 
 
 def total(scope: Scope) -> Figures:
-    return Figures(_summed(_totals(scope), lambda row: ALL)[ALL])
+    return _summed(_totals(scope))
 
 
 def by_filter(scope: Scope, name: str) -> dict[Scope, Figures]:
     """Return the figures of each persona, operator or tag that has any. `name` is in `FILTERS`."""
-    sums = _summed(_totals(scope, each=name), lambda row: getattr(row, name))
-    return {replace(scope, **{name: key}): Figures(sums[key]) for key in sorted(sums) if sums[key]}
+    groups = grouped(_totals(scope, each=name), attrgetter(name))
+    parts = {replace(scope, **{name: key}): _summed(groups[key]) for key in sorted(groups)}
+    return {part: figures for part, figures in parts.items() if figures}
 
 
 def by_period(scope: Scope) -> dict[Scope, Figures]:
     """Return the figures of each day, or of each month if the period is long, oldest first."""
     if scope.days > MAX_DAILY:
-        sums = _summed(_totals(scope), lambda row: row.start.replace(day=1))
-        return {month: Figures(sums[month.first.replace(day=1)]) for month in scope.months()}
-    sums = _summed(_totals(scope, daily=True), lambda row: row.start)
-    return {replace(scope, first=day, last=day): Figures(sums[day]) for day in scope.dates()}
+        months = grouped(_totals(scope), lambda one: one.start.replace(day=1))
+        return {one: _summed(months.get(one.first.replace(day=1), ())) for one in scope.months()}
+    days = grouped(_totals(scope, daily=True), lambda one: one.start)
+    return {
+        replace(scope, first=day, last=day): _summed(days.get(day, ())) for day in scope.dates()
+    }
 
 
 def summaries(scope: Scope, figure: str) -> Select[Summary]:
@@ -140,21 +147,21 @@ def summaries(scope: Scope, figure: str) -> Select[Summary]:
     return select(Summary).where(*where)
 
 
-def _totals(scope: Scope, *, each: str = "", daily: bool = False) -> list[Any]:
+def _totals(scope: Scope, *, each: str = "", daily: bool = False) -> list[TotalValues]:
     """Return the fewest totals that cover the scope, with a set for every value of `each`."""
     months = [one for one in scope.months() if one.is_a_whole_month and not daily]
     days = [day for one in scope.months() if one not in months for day in one.dates()]
-    query = select(Total.start, Total.persona_id, Total.operator_id, Total.tag_id, Total.counts)
+    query = select(Total)
     for name in FILTERS:
         column, chosen = getattr(Total, name), getattr(scope, name)
         query = query.where(column != ALL if name == each and chosen == ALL else column == chosen)
     spans = (False, days), (True, [one.first for one in months])
     parts = (query.where(Total.is_month == which, Total.start.in_(at)) for which, at in spans)
-    return list(execute(union_all(*parts)))
+    return [one for part in parts for one in fetch(TotalValues, part)]
 
 
-def _summed(rows: list[Any], key: Callable[[Any], object]) -> dict[Any, Counter[str]]:
-    sums: dict[Any, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        sums[key(row)].update(json.loads(row.counts))
-    return sums
+def _summed(stored: Iterable[TotalValues]) -> Figures:
+    sums = Counter[str]()
+    for one in stored:
+        sums.update(json.loads(one.counts))
+    return Figures(sums)

@@ -1,28 +1,29 @@
 """Summarise the threads that have changed. Any number of processes may do so at once."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Mapping
 
 from sqlalchemy import ColumnElement, Insert, Select, exists, func, or_, select, true, union, update
 from sqlalchemy.orm import aliased
 
 from protege.db.indexes import Unindexed, without_jit
 from protege.db.queues import local_worker
-from protege.db.statements import Upsert, execute, table_of, upsert
+from protege.db.statements import Upsert, execute, fast_insert, upsert
 from protege.db.transactions import lock, session, set_idle_timeout, transaction
 from protege.models import Approval, Delivery, Message, Run, Thread
 from protege.models.cascade import among
 from protege.models.report import LOCK, NONE, ReportedOperator, Summary
-from protege.reports import facts, prices, totals
-from protege.reports.summarising import summarise
+from protege.reports import loading, prices, totals
+from protege.reports.facts import Facts
+from protege.reports.records import fetch
+from protege.reports.summarising import SummaryValues, operator_of, summarise
 
 TICK_SECONDS = 30
 BATCH = 250  # changed rows of each table
 
 _PAUSE_SECONDS = 0.05  # between batches, so that other writers get a turn
-_WATCHED = (Thread, Message, Run, Approval, Delivery, Summary)
 
 _Watched = type[Thread | Message | Run | Approval | Delivery | Summary]
+_WATCHED: tuple[_Watched, ...] = (Thread, Message, Run, Approval, Delivery, Summary)
 
 
 def catch_up() -> None:
@@ -52,7 +53,7 @@ def refresh_and_commit() -> bool:
         repriced = _take_unpriced()
         threads = {*_threads_of(taken), *repriced}
         threads |= _threads_of(_take_other_changes(threads))
-        _store(facts.load(threads))
+        _store(loading.load(threads))
     return any(len(ids) == BATCH for ids in (*taken.values(), repriced))
 
 
@@ -66,7 +67,7 @@ def _take_changed(table: _Watched) -> list[int]:
     return _take(table, changed.order_by(table.id.desc()).limit(BATCH))
 
 
-def _take_other_changes(threads: Collection[int]) -> dict[Any, list[int]]:
+def _take_other_changes(threads: Collection[int]) -> dict[_Watched, list[int]]:
     """Take the threads' other changed rows too, so that no later batch summarises them again."""
     messages = select(Message.id).where(among(Message.thread_id, threads))
     theirs: dict[_Watched, ColumnElement[bool]] = {
@@ -102,39 +103,44 @@ def _take_unpriced() -> list[int]:
     return ids
 
 
-def _threads_of(taken: dict[Any, list[int]]) -> set[int]:
+def _threads_of(taken: Mapping[_Watched, list[int]]) -> set[int]:
     deliveries, mail = among(Delivery.id, taken[Delivery]), aliased(Message)
     # An answer may be sent on another thread than the mail that it answers.
     is_answered = (mail.correspondent == Delivery.address) & (
         Unindexed(mail.answer_id) == Delivery.message_id
     )
-    on_threads: tuple[Any, ...] = (Message, Run, Approval)
     each = [
-        *(select(one.thread_id).where(among(one.id, taken[one])) for one in on_threads),
+        select(Message.thread_id).where(among(Message.id, taken[Message])),
+        select(Run.thread_id).where(among(Run.id, taken[Run])),
+        select(Approval.thread_id).where(among(Approval.id, taken[Approval])),
         select(Message.thread_id).join(Delivery).where(deliveries),
         select(mail.thread_id).select_from(Delivery).join(mail, is_answered).where(deliveries),
     ]
     return {*taken[Thread], *taken[Summary], *execute(union(*each)).scalars()}
 
 
-def _store(threads: list[facts.Facts]) -> None:
-    summaries = list(map(summarise, threads))
-    operator_ids = _operator_ids({one["operator"] for one in summaries} - {None})
-    for one in summaries:
-        one["operator_id"] = operator_ids.get(one.pop("operator"), NONE)
-    stored = select(table_of(Summary)).where(among(Summary.id, [one["id"] for one in summaries]))
-    before = {row.id: row._asdict() for row in execute(stored)}
-    if changed := [one for one in summaries if one != before.get(one["id"])]:
-        totals.replace([before[one["id"]] for one in changed if one["id"] in before], changed)
-        upsert(Summary, _replacing, changed)
+def _store(threads: list[Facts]) -> None:
+    """Store the summaries that differ from the stored ones, and update the totals to match."""
+    emails = [operator_of(one) for one in threads]
+    operator_ids = _find_or_add_operators({email for email in emails if email})
+    summaries = [
+        summarise(facts, operator_ids[email] if email else NONE)
+        for facts, email in zip(threads, emails, strict=True)
+    ]
+    stored = select(Summary).where(among(Summary.id, [one.id for one in summaries]))
+    before = {one.id: one for one in fetch(SummaryValues, stored)}
+    if changed := [one for one in summaries if one != before.get(one.id)]:
+        totals.replace([before[one.id] for one in changed if one.id in before], changed)
+        upsert(Summary, _replacing, [one._asdict() for one in changed])
 
 
-def _operator_ids(emails: Collection[str]) -> dict[str, int]:
+def _find_or_add_operators(emails: set[str]) -> dict[str, int]:
+    """Return the id that stands for each address in the reports."""
     known = select(ReportedOperator.email, ReportedOperator.id)
     ids = {row.email: row.id for row in execute(known.where(ReportedOperator.email.in_(emails)))}
-    for email in sorted(set(emails) - ids.keys()):
-        added: Any = execute(table_of(ReportedOperator).insert(), email=email)
-        ids[email] = added.inserted_primary_key[0]
+    for email in sorted(emails - ids.keys()):
+        fast_insert(added := ReportedOperator(email=email))
+        ids[email] = added.id
     return ids
 
 

@@ -19,7 +19,7 @@ from protege.blueprints.reports import choices, spreadsheet, wording
 from protege.db.transactions import commit_and_release, session
 from protege.errors import InvalidInput
 from protege.models import Summary, Thread
-from protege.reports import facts, prices, reading, refreshing
+from protege.reports import hand_offs, prices, reading, refreshing
 from protege.reports.reading import Figures, Scope
 
 log = logging.getLogger(__name__)
@@ -82,10 +82,7 @@ def report_threads() -> ResponseReturnValue:
         count=count,
         page=page,
         threads={row.id: row for row in session().execute(threads)},
-        reasons={
-            thread_id: one_line(str(call.get("reason", "")), 300)
-            for thread_id, call in facts.hand_offs(ids).items()
-        },
+        reasons={key: one_line(one.reason, 300) for key, one in hand_offs.latest(ids).items()},
         names=choices.Names(),
         wording=wording,
         cost_of=prices.cost_of,
