@@ -27,7 +27,7 @@ def latest(thread_ids: Collection[int]) -> dict[int, HandOff]:
         .where(among(Run.thread_id, thread_ids), Step.tool == _TOOL, Step.state == StepState.DONE)
         .order_by(Step.id)
     )
-    return {thread_id: _parse(arguments) for thread_id, arguments in execute(calls)}
+    return {call.thread_id: _parse(call.arguments) for call in execute(calls)}
 
 
 def _parse(arguments: str) -> HandOff:

@@ -134,13 +134,16 @@ def _newest_first(facts: Facts) -> Iterator[Request]:
     """Pair each customer's mail with its answer.
 
     If that never arrived, the next mail that a person sent them, or told the persona to, stands in.
+    One that answers other mail cannot stand in, because its writer may not have seen this one.
     """
     tells = {one.id for one in facts.messages if one.origin is Origin.OPERATOR}
     told = {run.id for run in facts.runs if run.message_id in tells and not run.has_handed_off}
+    answers = {one.answer_id for one in facts.messages}
     from_people: dict[str, DeliveryFacts] = {}
     for message in reversed(facts.messages):
         if message.direction is Direction.OUTBOUND:
-            if message.origin in BY_OUR_PEOPLE or message.sent_by_run_id in told:
+            is_from_a_person = message.origin in BY_OUR_PEOPLE or message.sent_by_run_id in told
+            if is_from_a_person and message.id not in answers:
                 from_people |= _by_reader(facts, message.id)
         elif customer := _customer_who_wrote(message, facts):
             answer = _by_reader(facts, message.answer_id).get(customer)
@@ -175,9 +178,8 @@ def _declined(facts: Facts) -> set[int]:
 
 
 def _resolved_at(facts: Facts, requests: list[Request]) -> datetime | None:
-    if facts.thread.snoozed_at or _waits_for_a_person(facts):
-        return None
-    if any(one.mail.is_open and not one.answer for one in requests):
+    is_owed_an_answer = any(one.mail.is_open for one in requests)
+    if is_owed_an_answer or facts.thread.snoozed_at or _waits_for_a_person(facts):
         return None
     latest = {one.customer: one.answer for one in requests}
     sent_at = [answer.sent_at for answer in latest.values() if answer]
@@ -210,7 +212,8 @@ def _had_person(facts: Facts, answers: list[DeliveryFacts]) -> bool:
     return bool(
         facts.thread.taken_at
         or facts.thread.was_taken
-        or any(one.origin in BY_OUR_PEOPLE for one in (*spoken, *answers))
+        or any(one.origin in BY_OUR_PEOPLE for one in spoken)
+        or any(one.origin in BY_OUR_PEOPLE for one in answers)
         or any(one.decided_by for one in facts.approvals)
         or any(one.sent_by_run_id in facts.approved_runs for one in answers)
     )

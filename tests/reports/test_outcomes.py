@@ -68,6 +68,29 @@ def test_staffs_answer_from_their_own_mail_program_resolves_a_thread(make_office
     assert office.counts(*OUTCOME) == [1, 1, 0, 1, 0]
 
 
+def test_a_reply_does_not_resolve_a_mail_that_its_writer_never_saw(make_office):
+    dana = "dana@thescoop.example"
+    office = make_office(PROTEGE_STAFF=dana, **STAMPED)
+    thread = office.ask("maya", hand_off(), GOODBYE)
+    office.ask("maya")
+
+    answer = mail(dana, MAYA, "Re: Order", "It left.", SUPPORT, {"In-Reply-To": f"<{MAYA}>"})
+    office.host.receive(stamped(answer))
+    assert office.counts("resolved") == [0]
+
+    office.close(thread)
+    assert office.counts("resolved") == [0]
+
+
+def test_a_person_can_still_resolve_a_thread_that_was_closed_unanswered(office):
+    thread = office.ask("maya", fail(400))
+    office.close(thread)
+
+    office.press(f"threads/{thread}", "Send", mode="reply", body="Sorry for the wait.")
+
+    assert office.counts(*OUTCOME) == [1, 1, 0, 0, 0]
+
+
 def test_a_second_question_that_is_closed_unanswered_unresolves_the_thread(office):
     office.ask("maya")
     office.close(office.ask("maya", fail(400)))
