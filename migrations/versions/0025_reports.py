@@ -52,7 +52,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=f"pk_{summaries}"),
         sqlite_autoincrement=True,
     )
-    op.create_index(f"ix_{summaries}_created_at_id", summaries, ["created_at", "id"])
+    listed_by = ["created_at", "id", "persona_id", "operator_id", "tags", "category", *COUNTS]
+    op.create_index(f"ix_{summaries}_listed", summaries, [*listed_by, "first_reply", "resolution"])
     _index_unreported(summaries)
     is_unpriced = sa.text("unpriced_by IS NOT NULL")
     op.create_index(

@@ -18,6 +18,13 @@ LOCK = "reports"  # held while summaries or totals change
 ALL = 0
 NONE = -1
 
+# The columns of a summary that reports add up, and those of which they take percentiles.
+COUNTED = (
+    *("threads", "resolved", "resolved_alone", "resolved_with_person", "unresolved"),
+    *("handed_off", "reopened", "drafts_unedited", "drafts_edited", "drafts_rejected", "charged"),
+)
+TIMED = ("first_reply", "resolution")
+
 
 class HandOffCategory(StrEnum):
     ASKED_FOR_A_PERSON = "asked_for_a_person"
@@ -44,7 +51,15 @@ class Summary(Row):
 
     __tablename__ = "protege_report_summaries"
     __table_args__ = table_args(
-        Index(None, "created_at", "id"), where_set("unpriced_by"), unreported_index()
+        # This has every column that a list can filter by, so only matching rows are read.
+        Index(
+            "ix_protege_report_summaries_listed",
+            *("created_at", "id", "persona_id", "operator_id", "tags", "category"),
+            *COUNTED,
+            *TIMED,
+        ),
+        where_set("unpriced_by"),
+        unreported_index(),
     )
 
     persona_id: Mapped[Id] = mapped_column()

@@ -8,10 +8,11 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from operator import attrgetter
 
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, bindparam, false, select
 
+from protege.db.statements import execute
 from protege.errors import InvalidInput
-from protege.models.report import ALL, HandOffCategory, Summary, Total
+from protege.models.report import ALL, COUNTED, TIMED, HandOffCategory, Summary, Total
 from protege.reports import prices, totals
 from protege.reports.records import fetch, grouped
 from protege.reports.totals import TotalValues
@@ -79,7 +80,7 @@ class Figures:
 
     def count(self, figure: str) -> int:
         """Return a count, the number of threads that have a time, or the hand-offs of a kind."""
-        if figure in totals.TIMED:
+        if figure in TIMED:
             return sum(self._groups[figure].values())
         return self._counts.get(figure) or self._groups["category"].get(figure, 0)
 
@@ -128,13 +129,18 @@ def by_period(scope: Scope) -> dict[Scope, Figures]:
     }
 
 
-def summaries(scope: Scope, figure: str) -> Select[Summary]:
-    """Select the summaries that make up a figure, which is named as for `Figures.count`."""
-    start = datetime.combine(scope.first, time(), UTC)
-    where = [Summary.created_at >= start, Summary.created_at < start + scope.days * _DAY]
-    if figure in totals.COUNTED:
+def days_with(scope: Scope, figure: str) -> list[date]:
+    """Return the days that add to a figure, which is named as for `Figures.count`."""
+    days = select(Total.start).where(Total.is_month == false(), Total.start.in_(scope.dates()))
+    return list(execute(days.where(*_filters(scope), totals.has_any(figure))).scalars())
+
+
+def summaries_of_a_day(scope: Scope, figure: str) -> Select[Summary]:
+    """Select one day's summaries that add to a figure. Run it with `bounds_of(day)`."""
+    where = [Summary.created_at >= bindparam("start"), Summary.created_at < bindparam("end")]
+    if figure in COUNTED:
         where.append(getattr(Summary, figure) > 0)
-    elif figure in totals.TIMED:
+    elif figure in TIMED:
         where.append(getattr(Summary, figure).is_not(None))
     else:
         where.append(Summary.category == HandOffCategory(figure))
@@ -147,14 +153,23 @@ def summaries(scope: Scope, figure: str) -> Select[Summary]:
     return select(Summary).where(*where)
 
 
+def bounds_of(day: date) -> dict[str, datetime]:
+    start = datetime.combine(day, time(), UTC)
+    return {"start": start, "end": start + _DAY}
+
+
+def _filters(scope: Scope, each: str = "") -> Iterator[ColumnElement[bool]]:
+    """Match the totals of the scope's filters, or of every value of the filter `each`."""
+    for name in FILTERS:
+        column, chosen = getattr(Total, name), getattr(scope, name)
+        yield column != ALL if name == each and chosen == ALL else column == chosen
+
+
 def _totals(scope: Scope, *, each: str = "", daily: bool = False) -> list[TotalValues]:
     """Return the fewest totals that cover the scope, with a set for every value of `each`."""
     months = [one for one in scope.months() if one.is_a_whole_month and not daily]
     days = [day for one in scope.months() if one not in months for day in one.dates()]
-    query = select(Total)
-    for name in FILTERS:
-        column, chosen = getattr(Total, name), getattr(scope, name)
-        query = query.where(column != ALL if name == each and chosen == ALL else column == chosen)
+    query = select(Total).where(*_filters(scope, each))
     spans = (False, days), (True, [one.first for one in months])
     parts = (query.where(Total.is_month == which, Total.start.in_(at)) for which, at in spans)
     return [one for part in parts for one in fetch(TotalValues, part)]

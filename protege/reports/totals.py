@@ -11,19 +11,13 @@ from datetime import date
 from itertools import product
 from typing import NamedTuple
 
-from sqlalchemy import Insert, select
+from sqlalchemy import ColumnElement, Insert, select
 
 from protege.db.statements import Upsert, upsert
 from protege.models.cascade import among
-from protege.models.report import ALL, Total
+from protege.models.report import ALL, COUNTED, TIMED, Total
 from protege.reports.records import fetch
 from protege.reports.summarising import SummaryValues
-
-COUNTED = (
-    *("threads", "resolved", "resolved_alone", "resolved_with_person", "unresolved"),
-    *("handed_off", "reopened", "drafts_unedited", "drafts_edited", "drafts_rejected", "charged"),
-)
-TIMED = ("first_reply", "resolution")
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _STEPS = ((_MINUTE, 1), (2 * _HOUR, _MINUTE), (3 * _DAY, _HOUR))  # a limit, and the step up to it
@@ -66,6 +60,14 @@ def replace(old: Iterable[SummaryValues], new: Iterable[SummaryValues]) -> None:
     ]
     if rows:
         upsert(Total, _replacing, rows)
+
+
+def has_any(figure: str) -> ColumnElement[bool]:
+    """Match the totals in which a figure is not zero. This looks for a key from `_counts_of`."""
+    if figure in TIMED:
+        return Total.counts.contains(f'"{figure} ', autoescape=True)
+    key = figure if figure in COUNTED else f"category {figure}"
+    return Total.counts.contains(f'"{key}"', autoescape=True)
 
 
 def _changes(

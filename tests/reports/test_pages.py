@@ -54,6 +54,31 @@ def test_every_count_links_to_a_list_of_that_many_threads(make_office, database_
     assert {url: len(office.listed(url)) for url in links} == links
 
 
+def test_a_list_pages_both_ways_across_days_and_within_one(make_office, database_url, monkeypatch):
+    monkeypatch.setattr(pagination, "PAGE_SIZE", 2)
+    office = make_office(database_url=database_url)
+    for name, days in zip("abcde", [9, 5, 5, 5, 1], strict=True):
+        office.move(office.ask(name), asked=now() - timedelta(days=days))
+    reports.catch_up()
+
+    def follow(url, direction):
+        page = office.client.page(url)
+        names = "".join(words(link)[-1] for link in page.select("tbody a"))
+        link = page.select_one(f"[rel={direction}]")
+        return [(names, url), *(follow(link["href"], direction) if link else ())]
+
+    older = follow(f"{REPORTS}/threads?figure=first_reply", "next")
+    newer = follow(older[-1][1], "prev")
+
+    assert [names for names, _ in older] == ["ed", "cb", "a"]
+    assert [names for names, _ in newer] == ["a", "cb", "ed"]
+
+
+def test_an_empty_report_offers_a_longer_period_only_if_there_is_one(office):
+    assert office.shown("#report a.button") == "Show the whole year"
+    assert office.shown("#report a.button", "period=365") == "Go to the threads"
+
+
 def test_the_figures_follow_a_threads_tags(office):
     def threads():
         return {name: row["threads"] for name, row in office.table("by=tag").items()}

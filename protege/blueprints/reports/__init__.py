@@ -6,19 +6,18 @@ from functools import cache
 
 from flask import Response, abort, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import false, select
+from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
 from protege.base import state
 from protege.base.text import one_line
 from protege.blueprints.common.area import Area, came_from
 from protege.blueprints.common.pages import render
-from protege.blueprints.common.pagination import page_of
 from protege.blueprints.home.charts import Chart, Series
-from protege.blueprints.reports import choices, spreadsheet, wording
+from protege.blueprints.reports import choices, listing, spreadsheet, wording
 from protege.db.transactions import commit_and_release, session
 from protege.errors import InvalidInput
-from protege.models import Summary, Thread
+from protege.models import Thread
 from protege.reports import hand_offs, prices, reading, refreshing
 from protege.reports.reading import Figures, Scope
 
@@ -70,16 +69,14 @@ def report_threads() -> ResponseReturnValue:
     scope, figure = _scope_or_400(), request.args.get("figure", "threads")
     if figure not in wording.FIGURES:
         abort(400, "Reports have no such figure. Open the report, and follow its link again.")
-    total, query = reading.total(scope), reading.summaries(scope, figure)
-    count = total.count(figure)
-    page = page_of(query if count else query.where(false()), Summary.created_at, Summary.id)
+    page = listing.page_behind(scope, figure)
     ids = [row.id for row in page.rows]
     threads = select(Thread.id, Thread.subject, Thread.contact).where(Thread.id.in_(ids))
     return render(
         "reports/threads.html",
         scope=scope,
         figure=figure,
-        count=count,
+        count=reading.total(scope).count(figure),
         page=page,
         threads={row.id: row for row in session().execute(threads)},
         reasons={key: one_line(one.reason, 300) for key, one in hand_offs.latest(ids).items()},

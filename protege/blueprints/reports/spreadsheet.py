@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 from io import StringIO
 
-from protege.models.report import HandOffCategory
+from protege.models.report import COUNTED, TIMED, HandOffCategory
 from protege.reports.prices import Cost
 from protege.reports.reading import Figures, Scope
-from protege.reports.totals import COUNTED, TIMED
 
 _FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _PLACES = Decimal("1e-12")
