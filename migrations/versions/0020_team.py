@@ -61,8 +61,14 @@ def upgrade() -> None:
         "INSERT INTO protege_members (created_at, email, name, role) "
         "SELECT created_at, email, name, role FROM protege_operators ORDER BY id"
     )
-    # A host's login may have given an address with capitals. Addresses are now in lower case.
-    op.execute(
-        "UPDATE protege_threads SET taken_by = lower(taken_by) "
-        "WHERE taken_at IS NOT NULL AND taken_by LIKE '_%@_%'"
-    )
+    _lower_assignees()
+
+
+def _lower_assignees() -> None:
+    """Put assignees' addresses in lower case. A host's login may have given them with capitals."""
+    threads = sa.table("protege_threads", sa.column("taken_by", sa.Text()))
+    emails = sa.select(threads.c.taken_by).where(threads.c.taken_by.contains("@")).distinct()
+    for email in op.get_bind().scalars(emails).all():
+        if email != email.lower():  # SQL's `lower` may leave letters outside ASCII as they are
+            theirs = threads.update().where(threads.c.taken_by == email)
+            op.execute(theirs.values(taken_by=email.lower()))
