@@ -9,17 +9,21 @@ from flask_sqlalchemy import SQLAlchemy
 
 from protege import Context, Persona, Protege, gateway, tool
 from protege.providers import ToolCall, Turn
+from protege.rows import Thread
 
 if __name__ == "__main__":  # where the first release has these modules
     from protege import courier as delivery
     from protege import runner, schema
+    from protege import steering as takeover
 else:
+    from protege.inbox import takeover
     from protege.models import schema
     from protege.runs import runner
     from protege.workers import delivery
 
 HELP, FORM = "help@shop.example", "form@shop.example"
 MAYA, OMAR, LEO = "maya@example.com", "omar@example.org", "leo@example.org"
+OPERATOR = "Émile@Shop.example"  # as the host's login spells it
 
 db = SQLAlchemy()
 
@@ -50,7 +54,7 @@ class Model:
 
 
 model = Model()
-agents = Protege(db, personas=[Clerk], provider=model, authorize=lambda: "Sam")
+agents = Protege(db, personas=[Clerk], provider=model, authorize=lambda: OPERATOR)
 ANSWER = ("send_email", {"body": "Thank you."})
 
 
@@ -94,6 +98,7 @@ def fill():
         name = visitor.partition("@")[0]
         receive(FORM, name, f"A question from {name}", f"Reply-To: {visitor}")
         work(("remember", {"fact": f"Signs as {name}."}), ANSWER)
+    takeover.take_over(db.session.get(Thread, 2), by=OPERATOR)
     photo = {"filename": "note.txt", "content_type": "text/plain", "bytes": b"It melted."}
     gateway.message(to=HELP, body="Read this.", attachments=[photo])
     work(("read_attachment", {"file": "note.txt"}), ANSWER)

@@ -1,5 +1,6 @@
 """A database that the first release really wrote, opened by today's code."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -8,9 +9,9 @@ from io import BytesIO
 from pathlib import Path
 
 import pytest
-from sqlalchemy import MetaData, select
+from sqlalchemy import MetaData, event, inspect, select
 
-from protege import Context
+from protege import Context, reports
 from protege.db.base import Base
 from protege.rows import Attachment, Message, Run, Thread
 from tests.core.trust import released_app
@@ -25,7 +26,7 @@ ROOT = Path(__file__).parents[3]
 # What the migrations are meant to change. Every other value must stay as it was.
 REWRITTEN = {
     "protege_messages": {"correspondent", "verification", "is_trusted"},
-    "protege_threads": {"contact", "correspondent", "verification"},
+    "protege_threads": {"contact", "correspondent", "verification", "taken_by"},
     "protege_memories": {"correspondent", "is_verified"},
     "protege_participants": {"address", "is_outside", "written_to", "thread_id"},
     "protege_personas": {"daily_tokens"},
@@ -76,13 +77,32 @@ def values_in(tables):
     return found
 
 
+def upgrade(app):
+    return app.test_cli_runner().invoke(args=["protege", "upgrade"])
+
+
+def interrupt_an_upgrade(app):
+    """Press Ctrl+C when most of the migrations have run."""
+
+    def interrupt(connection, cursor, statement, *_):
+        if "CREATE TABLE protege_gaps" in statement:
+            raise KeyboardInterrupt
+
+    event.listen(db.engine, "after_cursor_execute", interrupt)
+    assert "Aborted" in upgrade(app).output
+    event.remove(db.engine, "after_cursor_execute", interrupt)
+
+
 def test_it_migrates_whole_and_its_waiting_runs_go_on(app):
     old = MetaData()
     old.reflect(db.engine, only=lambda name, _: name in Base.metadata.tables)
     assert "doubt" not in old.tables["protege_runs"].c  # so the release wrote it, and not we
     before = values_in(old.tables.values())
+    tables = inspect(db.engine).get_table_names()
 
-    assert app.test_cli_runner().invoke(args=["protege", "upgrade"]).exit_code == 0
+    interrupt_an_upgrade(app)
+    assert inspect(db.engine).get_table_names() == tables
+    assert upgrade(app).exit_code == 0
 
     assert values_in(old.tables.values()) == before
     assert rows(Attachment)[0].read() == b"It melted."
@@ -90,6 +110,11 @@ def test_it_migrates_whole_and_its_waiting_runs_go_on(app):
     client = app.test_client()
     for thread in rows(Thread):
         assert client.get(f"/protege/threads/{thread.id}").status_code == 200
+    mine = client.get("/protege/threads?view=mine").text
+    assert "A question from leo" in mine and "A question from omar" not in mine
+    reports.catch_up()
+    [*_, everything] = csv.DictReader(client.get("/protege/reports/export").text.splitlines())
+    assert everything["threads"] == "4"
 
     # Each of the form's visitors now owns their thread and their memories.
     assert [one.contact for one in rows(Thread)[:2]] == [OMAR, LEO]
