@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from protege.rows import PersonaRecord
+from protege.rows import PersonaRecord, Run
 from tests.cli.projects import ADDRESS, contents, new, write
 from tests.support.mail import MAYA, mail, send
 from tests.support.model import call
@@ -34,13 +34,17 @@ def test_the_app_reads_its_model_and_relay_from_dotenv_and_sends_at_once(tmp_pat
 
 def test_with_no_key_and_no_dns_an_unsigned_mail_gets_the_stand_ins_reply(tmp_path, relay):
     new(folder := tmp_path / "shop")
+    settings = {"MAIL_SERVER": LOOPBACK, "MAIL_PORT": relay.port}
+    database = f"sqlite:///{tmp_path}/shop.db"
 
-    with closing(Deployment(folder, app="app", MAIL_SERVER=LOOPBACK, MAIL_PORT=relay.port)) as shop:
+    with closing(Deployment(folder, app="app", DATABASE_URL=database, **settings)) as shop:
         send(shop.dev().smtp_port, mail(to=ADDRESS), to=ADDRESS)
         [reply] = wait_until(lambda: relay.mails)
+        [run] = shop.all(Run)
 
     assert reply.recipients == [MAYA]
     assert reply.text.startswith("Thank you. This is an automatic note")
+    assert [one["model"] for one in run.usage] == ["stand-in"]  # no real model is charged for it
 
 
 def test_it_reads_the_same_variables_as_the_example(tmp_path):
