@@ -74,7 +74,7 @@ def plan_for_article(persona: PersonaRecord, trial: Trial, *, last: int) -> Plan
     allowed = trial.content.persona_ids
     if allowed is not None and persona.id not in allowed:
         raise InvalidInput(f"{persona.name} may not use this article. Choose another persona.")
-    if not (is_given_passages(persona) or searches_articles(persona)):
+    if not uses_articles(persona):
         raise not_given_passages(persona)
     if not (ids := relevant_runs(trial, _latest_runs(persona, MAX_RUNS, None))):
         whose = " An internal article is only for staff's mail." if trial.content.internal else ""
@@ -87,6 +87,10 @@ def plan_for_article(persona: PersonaRecord, trial: Trial, *, last: int) -> Plan
         persona, ids[:last], instructions=persona.instructions, model=persona.model, more=more
     )
     return replace(planned, trial=trial)
+
+
+def uses_articles(persona: PersonaRecord) -> bool:
+    return is_given_passages(persona) or searches_articles(persona)
 
 
 def is_given_passages(persona: PersonaRecord) -> bool:

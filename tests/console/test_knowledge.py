@@ -208,6 +208,25 @@ def test_trying_a_question_says_when_the_personas_kind_is_given_no_articles(make
     assert tab.texts("#passages") == []
 
 
+def test_the_list_and_an_article_name_the_personas_that_cannot_use_articles(make_host):
+    class Plain(Persona):
+        tools = message_resolvers = ()
+
+    class Reader(Persona):
+        pass
+
+    host = make_host(personas=[Plain, Reader])
+    client = Client(host)
+    host.persona("Mia", "mia@shop.example", kind="Plain")
+    host.persona("Rex", "rex@shop.example", kind="Reader")
+    write(client, "For everyone")
+    write(client, "For Rex", used_by="ticked", personas="2")
+
+    notes = [Tab(client, LIST + page).texts("#without-articles b") for page in ("", "/1", "/2")]
+
+    assert notes == [["Mia cannot use articles."], ["Mia cannot use articles."], []]
+
+
 def test_the_list_says_when_indexing_is_behind_or_has_failed(client, monkeypatch):
     def note(**state):
         status = embeddings.Status(model="small", total=10, **state)

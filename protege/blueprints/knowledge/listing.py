@@ -18,8 +18,10 @@ from protege.blueprints.knowledge.form import persona_names
 from protege.db.search import containing
 from protege.db.transactions import session
 from protege.knowledge import embeddings, usage
-from protege.models import Article, Source
+from protege.models import Article, PersonaRecord, Source
 from protege.models.cascade import among
+from protege.rehearsal import planning
+from protege.runs.kinds import app_kinds
 
 area = Area("Knowledge", section="Agents")
 
@@ -46,10 +48,18 @@ def knowledge() -> ResponseReturnValue:
         last_page=last_page,
         is_filtered=bool(filters),
         personas=personas,
+        without_articles=personas_without_articles(),
         sources=_sources(),
         days=usage.DAYS,
         indexing=None if "HX-Request" in request.headers else embeddings.status(),
     )
+
+
+def personas_without_articles() -> dict[int, str]:
+    """Return the names, by id, of the personas whose kind never looks at an article."""
+    everyone = session().scalars(select(PersonaRecord).order_by(PersonaRecord.name))
+    with_a_kind = (one for one in everyone if one.kind in app_kinds.get())
+    return {one.id: one.name for one in with_a_kind if not planning.uses_articles(one)}
 
 
 def _order() -> list[ColumnElement[Any]]:

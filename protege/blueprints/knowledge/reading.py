@@ -20,6 +20,7 @@ def article(found: Article) -> ResponseReturnValue:
         article=found,
         part=rendering.part_of(found.text, number_or_zero(request.args.get("part"))),
         personas=persona_names(),
+        without_articles=listing.personas_without_articles(),
         uses=usage.count(found),
         days=usage.DAYS,
         threads=usage.latest_threads(found, limit=8),
