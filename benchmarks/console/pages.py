@@ -48,7 +48,7 @@ _REPORTS: list[dict[str, object]] = [
     {"by": "tag", "persona": 1, "operator": "none"},
     {"by": "operator", "persona": 1, "tag": 1},
 ]
-# The last ones match few threads, so the list reads the whole year.
+# The last ones match few threads, which are spread over the whole year.
 _BEHIND_REPORTS: list[dict[str, object]] = [
     {"figure": "resolved_alone"},
     {"figure": "handed_off", "operator": 1, "persona": 4},

@@ -58,7 +58,7 @@ class Source(Work):
     # The new articles of a website or a folder get these two values.
     internal: Mapped[bool] = mapped_column(default=False)
     persona_ids: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
-    # The pages whose articles were deleted here, which a refresh must not bring back.
+    # The pages or files whose articles were deleted here, which an import must not bring back.
     deleted_keys: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
     refresh: Mapped[Refresh] = mapped_column(default=Refresh.NEVER)
     interruptions: Mapped[int] = mapped_column(default=0)  # workers lost during this import
