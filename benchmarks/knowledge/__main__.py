@@ -73,14 +73,15 @@ def main() -> None:
         print(f"The knowledge benchmark is skipped, since {sets.SHARED} has no knowledge/.")
         return
     pages, questions = sets.television()
-    unseen = questions[1::2]  # the weights were chosen on the other half
+    half = questions[1::2]
     own_pages, own_questions = sets.own_manual()
     kinds = {
         "Questions": questions,
-        "The unseen half": unseen,
-        "In a mail": sets.as_mails(unseen),
-        "In a mail, with no question mark": sets.as_mails(unseen, marks=False),
-        "Two in a mail": sets.as_mails(unseen, questions=2),
+        "Half of them": half,
+        "With a typo": sets.with_typos(half),
+        "In a mail": sets.as_mails(half),
+        "In a mail, with no question mark": sets.as_mails(half, marks=False),
+        "Two in a mail": sets.as_mails(half, questions=2),
         "A complaint in a mail": sets.as_mails(sets.complaints() * 3),
     }
     own_kinds = {"Questions on Protege's manual": own_questions}

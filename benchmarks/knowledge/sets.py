@@ -2,8 +2,10 @@
 
 import json
 import random
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
+from string import ascii_lowercase
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -52,6 +54,22 @@ def _labelled(name: str) -> list[Query]:
     lines = Path(__file__).with_name(name).read_text().splitlines()
     pairs = (line.split("\t") for line in lines)
     return [Query(text, (frozenset(keys.split()),)) for keys, text in pairs]
+
+
+def with_typos(queries: list[Query]) -> list[Query]:
+    """Drop, swap, replace or double a letter in one word of each query. The first letter stays."""
+    pick = random.Random(1)
+
+    def mistyped(text: str) -> str:
+        if not (words := list(re.finditer("[A-Za-z]{5,}", text))):
+            return text
+        word = pick.choice(words)
+        place = pick.randrange(word.start() + 1, word.end() - 1)
+        one, two = text[place : place + 2]
+        typo = pick.choice([two, two + one, pick.choice(ascii_lowercase) + two, one + one + two])
+        return text[:place] + typo + text[place + 2 :]
+
+    return [replace(one, text=mistyped(one.text)) for one in queries]
 
 
 # A model wrote these. The stories use the television manual's own words, to mislead the search.

@@ -54,7 +54,7 @@ def find(
     `trying` stands in for the article with its key. `release` gives up the database connection
     before the embeddings endpoint is called. Inside a `transaction()`, only words are used.
     """
-    if not (parts := queries.parts(query)) or not (trying or execute(_ANY_ARTICLE).first()):
+    if not (parsed := queries.parse(query)) or not (trying or execute(_ANY_ARTICLE).first()):
         return []
     from protege.knowledge.ranking import index, ordering, scores, trial  # these import numpy
 
@@ -67,7 +67,7 @@ def find(
     has_vectors = tried or any(one.signs for one in shards)
     if has_vectors and endpoint.model() and not endpoint.is_paused() and not is_in_block():
         release()
-        if (embedded := endpoint.embed_for_search([one.text for one in parts])) and tried:
+        if (embedded := endpoint.embed_for_search([one.text for one in parsed.parts])) and tried:
             tried.embed()
     if embedded and any(one.dimensions - {len(embedded[0])} for one in shards):
         endpoint.health.get().has_new_size = True
@@ -78,7 +78,7 @@ def find(
     def read_vectors(ids: list[int]) -> dict[int, bytes]:
         return _stored_vectors(ids) | (tried.packed_vectors() if tried else {})
 
-    ids = ordering.best_ids(collection, parts, embedded, read_vectors=read_vectors, limit=limit)
+    ids = ordering.best_ids(collection, parsed, embedded, read_vectors=read_vectors, limit=limit)
     found = _fetch(ids, scope) | (_unsaved(tried.content, tried.passages) if tried else {})
     return [found[one] for one in ids if one in found]
 

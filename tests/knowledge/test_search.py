@@ -79,6 +79,35 @@ def test_an_english_word_is_found_although_it_is_a_courtesy_in_another_language(
         assert keys(word) == [word]
 
 
+def test_words_in_the_order_of_the_query_count_for_more(host):
+    add("wrap", "We wrap a gift, and take cards.")
+    add("cards", "We take gift cards, and wrap.")
+
+    assert keys("Is there a gift card?") == ["cards", "wrap"]
+    assert keys("Can you wrap my gifts?") == ["wrap", "cards"]
+
+
+def test_a_long_word_with_one_typo_is_found(host):
+    add("delivery", "Delivery is free.")
+    add("codes", "Each of the codes, such as 1234567, works once.")
+
+    for typo in ("delivry", "delivrey", "delivary", "dellivery", "deliveryy", "délivries"):
+        assert keys(typo) == ["delivery"], typo
+    for other in ("dilivary", "cones", "1234568"):
+        assert keys(other) == [], other
+    story = "Yesterday afternoon, Grandmother Josephine suggested ordering pistachio sundaes."
+    assert keys(f"{story}\nHow much is delivary?") == ["delivery"]
+
+
+def test_a_word_is_respelt_only_if_no_article_in_the_scope_has_it(host):
+    add("butter", "Made with butter.")
+    add("batter", "Made with batter.", internal=True)
+    assert keys("batter") == ["butter"]  # or the result would reveal a word of an internal article
+
+    knowledge.save(key="batter", internal=False)
+    assert keys("batter") == ["batter"]
+
+
 def test_each_language_is_told_by_its_stop_words_and_has_a_stemmer():
     for language, stop_words in STOP_WORDS.items():
         assert terms.language_of(terms.words(stop_words)) == language

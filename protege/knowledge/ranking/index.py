@@ -5,7 +5,8 @@ searches need no lock, and an edit reloads only one shard.
 """
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from threading import Lock
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ class Shard:
     def __init__(self, passages: Sequence[Indexed]) -> None:
         self.ids = np.array([one.id for one in passages], np.int64)
         self.article_ids = np.array([one.article_id for one in passages], np.int64)
-        self.languages = {one.language for one in passages}
+        self.languages = Counter(one.language for one in passages)
         self.dimensions = {one.dimensions for one in passages if one.signs}
         numbers: dict[Audience, int] = {}
         own = [numbers.setdefault(one.audience, len(numbers)) for one in passages]
@@ -51,8 +52,8 @@ class Shard:
         entries = np.frombuffer(b"".join(one.term_counts for one in passages), _ENTRY)
         sizes = np.array([len(one.term_counts) // _ENTRY.itemsize for one in passages], np.int64)
         rows = np.repeat(np.arange(len(passages), dtype=np.int32), sizes)
-        self.lengths = np.bincount(rows, entries["in_text"], len(passages))
-        self.title_lengths = np.bincount(rows, entries["in_title"], len(passages))
+        is_word = entries["term"] % 2 == 0  # a pair's term is odd
+        self.lengths = np.bincount(rows, entries["in_text"] * is_word, len(passages))
         order = np.argsort(entries["term"])
         # These are sorted by term. The entries of `terms[n]` are `starts[n]` up to `starts[n + 1]`.
         self.rows = rows[order].astype(np.min_scalar_type(len(passages)))
@@ -71,6 +72,14 @@ class Shard:
     def allowed(self, scope: ArticleScope) -> NDArray[np.bool_]:
         """Return whether each passage is in the scope."""
         return np.array([one.is_in(scope) for one in self._audiences], bool)[self._audience_numbers]
+
+    def find(self, wanted: NDArray[np.uint32]) -> Iterator[tuple[int, slice]]:
+        """Yield each of these terms that the shard has, with the place of its entries."""
+        if len(self.terms):
+            places = np.searchsorted(self.terms, wanted).clip(max=len(self.terms) - 1)
+            places = places[self.terms[places] == wanted]
+            entries = map(slice, self.starts[places].tolist(), self.starts[places + 1].tolist())
+            yield from zip(self.terms[places].tolist(), entries, strict=True)
 
 
 _loaded: PerApp[dict[int, tuple[object, Shard]]] = PerApp(dict)

@@ -74,12 +74,14 @@ SCRIPTS = {
 }
 
 # The small talk of an English mail. These count for little in a query, but stay in the index.
-FILLERS = """advance advice advise afternoon all anybody anyone anything appreciate appreciated ask
+_FILLERS = """advance advice advise afternoon all anybody anyone anything appreciate appreciated ask
     asking assist assistance best day evening explain figure fw fwd get good got great help hope
     hoping idea ideas issue kind know let like look lot many maybe morning much need one perfect
     possible problem query question questions quick really someone something sorry subject
     suggestions team tell thing things think thoughts urgent us want warm way well wishes wonder
     wondering wrong yes yours
     cause fix happening normal resolve solve worked"""
+FILLERS = frozenset(_FILLERS.split())
 
-GREETINGS = "ahoj bonjour bonsoir buongiorno dear hallo hei hej hello hey hi hola olá sehr witam"
+_GREETINGS = "ahoj bonjour bonsoir buongiorno dear hallo hei hej hello hey hi hola olá sehr witam"
+GREETINGS = frozenset(_GREETINGS.split())

@@ -1,34 +1,28 @@
-"""Finds what a mail asks, among its greeting, its story and its signature."""
+"""Decides what to search for, given a few words or a whole mail."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 
 from protege.base.text import storable
 from protege.db.search.tokenizer import UNSPACED
-from protege.knowledge.ranking import terms
-from protege.knowledge.ranking.languages import FILLERS, GREETINGS
+from protege.knowledge.ranking import sentences, terms
+from protege.knowledge.ranking.languages import FILLERS
+from protege.knowledge.ranking.terms import Phrase
 
-MAX_QUESTIONS = 4
+_FILLER_WEIGHT = 0.3  # where any other word has 1
+_PAIR_WEIGHT = 0.3  # of two words in a row, on top of their own weights
+
+_MAX_QUESTIONS = 4
 _MAX_STATEMENTS = 6
 _MAX_LENGTH = 20_000  # characters. Of a longer query, the start and the end are read.
 _MAX_WORDS = 100  # different ones, in each part
 _MAX_UNSPACED = 150  # characters and pairs of them, from each end of a part
 _MAX_EMBEDDED_LENGTH = 1000  # characters
 _SHORT = 100  # characters. A query of one such line is taken whole.
-_WRAPPED = 55  # characters. A line of this length that ends in no punctuation goes on.
-_FILLER_WEIGHT = 0.3
 
-_FILLERS = frozenset(FILLERS.split())
-_GREETINGS = frozenset(GREETINGS.split())
-_DISCLAIMER = re.compile(
-    r"intended (recipient|only|solely)|(is|are|may be) confidential"
-    r"|received (it|this).{0,20} in error",
-    re.IGNORECASE,
-)
 _PRONOUN = re.compile(r"\b(it|this|that|them|these|those|one)\b", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=[.!?\u061f])\s+|(?<=[。\uff01\uff1f])")
-_ADDRESS = re.compile(r"(?<!\S)(?:\S{1,64}@\S+|https?://\S+)")
 _ASKS = re.compile(
     r"""[?\uff1f\u061f¿](?!\w\w*=) | \bhow[ ](to|do|does|can|could|should|much|many|long|I)\b
     | ^(what|where|when|why|which|can|could|do|does|is|are)[ ](I|you|we|is|are|do|does|can|there)\b
@@ -47,79 +41,80 @@ _COMPLAINS = re.compile(
 class Part:
     """Something to search for: a sentence, or the whole of a mail."""
 
-    text: str
-    weights: dict[str, float]  # by word
-    is_statement: bool = False  # a sentence of a mail that asks nothing
+    text: str  # for the embedding model
+    weights: dict[Phrase, float]  # for word search
 
 
-def parts(query: str) -> list[Part]:
-    """Return the whole query, and then its questions or else its sentences. Thanks give none."""
-    if len(query) > _MAX_LENGTH:
-        query = f"{query[: _MAX_LENGTH * 3 // 4]}\n\n{query[-_MAX_LENGTH // 4 :]}"
-    query = storable(query).strip()
-    ignored = terms.stop_words(terms.language_of(terms.words(query))) | terms.courtesies()
+@dataclass(frozen=True)
+class Query:
+    """A mail has questions, or else statements. A single sentence has neither."""
 
-    def part(text: str) -> Part:
-        words = dict.fromkeys(one for one in terms.words(text, is_query=True) if one not in ignored)
-        spaced = [one for one in words if not UNSPACED.match(one)]
-        unspaced = [one for one in words if UNSPACED.match(one)]
-        # Thai has no full stops, so one part may be a whole mail that ends in its question.
-        kept = [*spaced[:_MAX_WORDS], *unspaced[:_MAX_UNSPACED], *unspaced[-_MAX_UNSPACED:]]
-        weights = {word: _FILLER_WEIGHT if word in _FILLERS else 1 for word in kept}
-        return Part(text[:_MAX_EMBEDDED_LENGTH], weights)
+    whole: Part
+    questions: Sequence[Part] = ()
+    statements: Sequence[Part] = ()
 
-    def says_something(text: str) -> bool:
-        return not part(text).weights.keys() <= _FILLERS
+    @property
+    def parts(self) -> list[Part]:
+        return [self.whole, *self.questions, *self.statements]
 
-    if len(query) <= _SHORT and "\n" not in query and query.count("?") < 2:
-        # "Help" is a search, but "Thanks for the help" is not.
-        is_thanks = not terms.courtesies().isdisjoint(terms.words(query))
-        is_a_search = says_something(query) or (part(query).weights and not is_thanks)
-        return [part(query)] if is_a_search else []
-    sentences = list(dict.fromkeys(filter(says_something, _sentences(query, ignored))))
-    if len(sentences) < 2:
-        return [part(one) for one in sentences]
-    questions = []
-    for before, one in zip(["", *sentences], sentences, strict=False):
+
+def parse(text: str) -> Query | None:
+    """Return what to search for, or None if the text only greets or thanks."""
+    if len(text) > _MAX_LENGTH:
+        text = f"{text[: _MAX_LENGTH * 3 // 4]}\n\n{text[-_MAX_LENGTH // 4 :]}"
+    text = storable(text).strip()
+    ignored = terms.stop_words(terms.language_of(terms.words(text))) | terms.courtesies()
+    is_one_line = len(text) <= _SHORT and "\n" not in text and text.count("?") < 2
+    return _parse_line(text, ignored) if is_one_line else _parse_mail(text, ignored)
+
+
+def _parse_line(text: str, ignored: frozenset[str]) -> Query | None:
+    # "Help" is a search, but "Thanks for the help" is not.
+    is_polite = not terms.courtesies().isdisjoint(terms.words(text))
+    words = _topic_words(text, ignored) if is_polite else _words(text, ignored)
+    return Query(_part(text, ignored)) if words else None
+
+
+def _parse_mail(text: str, ignored: frozenset[str]) -> Query | None:
+    body = dict.fromkeys(sentences.of_mail(text, ignored))
+    if not (said := [one for one in body if _topic_words(one, ignored)]):
+        return None
+    whole = _part(" ".join(said), ignored)
+    if len(said) == 1:
+        return Query(whole)
+    if questions := _questions(said, ignored)[:_MAX_QUESTIONS]:
+        return Query(whole, questions=[_part(one, ignored) for one in questions])
+    statements = sorted(said, key=lambda one: not _COMPLAINS.search(one))[:_MAX_STATEMENTS]
+    return Query(whole, statements=[_part(one, ignored) for one in statements])
+
+
+def _questions(said: Sequence[str], ignored: frozenset[str]) -> list[str]:
+    """Return the sentences that ask for something, starting with those that have a question mark.
+
+    A question such as "Can you sort it?" is joined to the sentence before it.
+    """
+    found = []
+    for before, one in pairwise(["", *said]):
         if _ASKS.search(one):
-            refers_back = _PRONOUN.search(one) and len(part(one).weights.keys() - _FILLERS) < 3
-            questions.append(f"{before} {one}".strip() if refers_back else one)
-    questions.sort(key=lambda one: "?" not in one)
-    whole = part(" ".join(sentences))
-    if questions:
-        return [whole, *map(part, questions[:MAX_QUESTIONS])]
-    statements = sorted(sentences, key=lambda one: not _COMPLAINS.search(one))[:_MAX_STATEMENTS]
-    return [whole, *(replace(part(one), is_statement=True) for one in statements)]
+            refers_back = _PRONOUN.search(one) and len(_topic_words(one, ignored)) < 3
+            found.append(f"{before} {one}".strip() if refers_back else one)
+    return sorted(found, key=lambda one: "?" not in one)
 
 
-def _sentences(query: str, ignored: frozenset[str]) -> Iterator[str]:
-    """Yield a mail's sentences, without its greeting, its quotes and its signature."""
-    has_body = is_signed = False
-    for number, line in enumerate(_unwrapped(_ADDRESS.sub(" ", query))):
-        words = terms.words(line)
-        others = [one for one in words if one not in ignored and one not in _FILLERS]
-        if line.startswith(">") or (_DISCLAIMER.search(line) and "?" not in line):
-            continue
-        if words and words[0] in _GREETINGS and len(words) < 6 and line.endswith(","):
-            has_body = is_signed = False
-            continue
-        is_polite = words[:1] == ["best"] or not terms.courtesies().isdisjoint(words)
-        may_close = has_body or line.endswith(",")
-        if line == "--" or (may_close and is_polite and not others and len(words) < 6):
-            is_signed = not words or words[0] not in _GREETINGS
-        # A short first line may be the subject, after which a "Thanks!" only opens the mail.
-        has_body |= bool(others) and (number > 0 or len(line) > _SHORT)
-        # Whole sentences after the signature are a postscript, or another mail.
-        if not is_signed or (len(words) > 3 and _SENTENCE_END.search(f"{line[-1]} ")):
-            yield from _SENTENCE_END.split(line)
+def _part(text: str, ignored: frozenset[str]) -> Part:
+    words = _words(text, ignored)
+    spaced = [one for one in dict.fromkeys(words) if not UNSPACED.match(one)]
+    unspaced = [one for one in dict.fromkeys(words) if UNSPACED.match(one)]
+    # Thai has no full stops, so one part may be a whole mail that ends in its question.
+    kept = [*spaced[:_MAX_WORDS], *unspaced[:_MAX_UNSPACED], *unspaced[-_MAX_UNSPACED:]]
+    weights: dict[Phrase, float] = {(one,): _FILLER_WEIGHT if one in FILLERS else 1 for one in kept}
+    weights |= dict.fromkeys(terms.pairs(words[:_MAX_WORDS]), _PAIR_WEIGHT)
+    return Part(text[:_MAX_EMBEDDED_LENGTH], weights)
 
 
-def _unwrapped(text: str) -> Iterator[str]:
-    """Yield the lines, joining those that a mail program has wrapped."""
-    joined: list[str] = []
-    for line in map(str.strip, [*text.splitlines(), ""]):
-        joined.append(line)
-        if len(line) < _WRAPPED or line[-1] in ".!?:" or line[0] == ">":
-            if whole := " ".join(joined).strip():
-                yield whole
-            joined = []
+def _words(text: str, ignored: frozenset[str]) -> list[str]:
+    return [one for one in terms.words(text, is_query=True) if one not in ignored]
+
+
+def _topic_words(text: str, ignored: frozenset[str]) -> set[str]:
+    return set(_words(text, ignored)) - FILLERS

@@ -1,6 +1,7 @@
 """Scores the passages that one search may find."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,17 @@ from protege.core.visibility import ArticleScope
 from protege.knowledge.ranking import terms, vectors
 from protege.knowledge.ranking.endpoint import Vector
 from protege.knowledge.ranking.index import Shard
+from protege.knowledge.ranking.terms import Phrase
 
 Scores = NDArray[np.float64]
+_Terms = frozenset[int]  # of one phrase. A passage may have any of them.
+_Places = list[tuple[int, slice]]  # of some entries: the number of each shard, and where in it
 
 # BM25's usual constants, and how many uses in the text one use in a title or heading is worth.
 K1, B = 1.2, 0.75
 TITLE_WEIGHT = 2.0
+
+_MAX_RESPELT = 5  # words in one search, since each takes a millisecond or two
 
 
 class Collection:
@@ -32,39 +38,33 @@ class Collection:
         self.allowed = np.concatenate([one.allowed(scope) for one in shards])
         if hidden is not None:
             self.allowed &= self.article_ids != hidden
-        self._languages = {language for one in shards for language in one.languages}
+        self._languages = sum((one.languages for one in shards), Counter[str]())
 
-    def word_scores(self, queries: Sequence[Mapping[str, float]]) -> list[Scores]:
-        """Return every row's BM25 score for each query, which maps words to their weights."""
+    def word_scores(self, queries: Sequence[Mapping[Phrase, float]]) -> list[Scores]:
+        """Return every row's BM25 score for each query, which maps phrases to their weights."""
+        # The last queries are a mail's questions, whose words are the first to be respelt.
+        terms_of, places = self._look_up(phrase for query in queries[::-1] for phrase in query)
+        # "Refund" and "refunds" have the same terms, so they count once in a query.
+        weights: dict[_Terms, list[float]] = defaultdict(lambda: [0.0] * len(queries))
+        for number, query in enumerate(queries):
+            for phrase, weight in query.items():
+                own = weights[terms_of[phrase]]
+                own[number] = max(own[number], weight)
+
         lengths = np.concatenate([one.lengths for one in self.shards])
         damping = 1 - B + B * lengths / max(lengths[self.allowed].mean(), 1)
         total = int(self.allowed.sum())
-        # A short query does not show its language, so it is stemmed in each language of the index.
-        stems = {
-            word: frozenset(term for one in self._languages for term in terms.of_word(word, one))
-            for query in queries
-            for word in query
-        }
-        weights: dict[frozenset[int], list[float]] = {}
-        for place, query in enumerate(queries):
-            for word, weight in query.items():
-                own = weights.setdefault(stems[word], [0.0] * len(queries))
-                own[place] = max(own[place], weight)
-        found = self._entries(sorted({term for group in weights for term in group}))
         scores = [np.zeros(len(self.ids)) for _ in queries]
         for group, own in weights.items():
-            if not (parts := [part for term in group for part in found.get(term, ())]):
+            if not (found := [places[term] for term in group if term in places]):
                 continue
-            rows, in_text, in_title = self._gathered(parts)
-            keep = self.allowed[rows]
-            if len(group) > 1:  # a passage counts once, whichever of the stems it has
-                keep &= np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows)) > 0
-            rows = rows[keep]
-            uses = in_text[keep] / damping[rows] + TITLE_WEIGHT * in_title[keep]
+            rows, in_text, in_title = self._entries(found)
+            uses = in_text / damping[rows] + TITLE_WEIGHT * in_title
             rarity = np.log(1 + (total - len(rows) + 0.5) / (len(rows) + 0.5))
             gain = rarity * uses / (uses + K1)
             for score, weight in zip(scores, own, strict=True):
-                score[rows] += weight * gain
+                if weight:
+                    score[rows] += weight * gain
         return scores
 
     def sign_distances(self, query: Vector) -> Scores:
@@ -77,26 +77,57 @@ class Collection:
         found[~self.allowed] = np.nan
         return found
 
-    def _entries(self, wanted: list[int]) -> dict[int, list[tuple[int, slice]]]:
-        """Return where each term's entries are: in which shards, and where in each."""
-        found: dict[int, list[tuple[int, slice]]] = {}
-        hashes = np.array(wanted, np.uint32)
-        for number, shard in enumerate(self.shards):
-            if len(shard.terms):
-                places = np.searchsorted(shard.terms, hashes).clip(max=len(shard.terms) - 1)
-                places = places[shard.terms[places] == hashes]
-                columns = shard.terms[places], shard.starts[places], shard.starts[places + 1]
-                for term, start, end in zip(*(one.tolist() for one in columns), strict=True):
-                    found.setdefault(term, []).append((number, slice(start, end)))
+    def _look_up(
+        self, phrases: Iterable[Phrase]
+    ) -> tuple[dict[Phrase, _Terms], dict[int, _Places]]:
+        """Return the terms of each phrase, and where the entries of each term are.
+
+        A word that no passage in the scope has may be a typo, so it gets its respellings' terms.
+        """
+        # A short query does not show its language, so it is stemmed in each language of the index.
+        terms_of = {
+            phrase: frozenset(
+                term for language in self._languages for term in terms.of_phrase(phrase, language)
+            )
+            for phrase in dict.fromkeys(phrases)
+        }
+        places = self._places(terms_of.values())
+
+        def is_in_scope(term: int) -> bool:
+            own = (self.offsets[n] + self.shards[n].rows[at] for n, at in places.get(term, ()))
+            return any(self.allowed[rows].any() for rows in own)
+
+        unknown = [
+            word
+            for (word, *rest), own in terms_of.items()
+            if own and not rest and terms.may_be_misspelt(word) and not any(map(is_in_scope, own))
+        ]
+        [(language, _)] = self._languages.most_common(1)
+        respelt = {(word,): terms.of_respellings(word, language) for word in unknown[:_MAX_RESPELT]}
+        return terms_of | respelt, places | self._places(respelt.values())
+
+    def _places(self, groups: Iterable[_Terms]) -> dict[int, _Places]:
+        found: dict[int, _Places] = {}
+        wanted = np.array(sorted({term for group in groups for term in group}), np.uint32)
+        for number, shard in enumerate(self.shards if len(wanted) else ()):
+            for term, entries in shard.find(wanted):
+                found.setdefault(term, []).append((number, entries))
         return found
 
-    def _gathered(
-        self, parts: list[tuple[int, slice]]
+    def _entries(
+        self, by_term: list[_Places]
     ) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.uint8]]:
-        rows = np.concatenate([self.shards[n].rows[part] for n, part in parts]).astype(np.int64)
-        rows += np.repeat(self.offsets[[n for n, _ in parts]], [p.stop - p.start for _, p in parts])
-        in_text = np.concatenate([self.shards[n].in_text[part] for n, part in parts])
-        return rows, in_text, np.concatenate([self.shards[n].in_title[part] for n, part in parts])
+        """Return the rows in the scope that have a term, and its uses in their text and title."""
+        places = [place for one in by_term for place in one]
+        offsets = self.offsets[[n for n, _ in places]]
+        rows = np.repeat(offsets, [at.stop - at.start for _, at in places])
+        rows += np.concatenate([self.shards[n].rows[at] for n, at in places])
+        in_text = np.concatenate([self.shards[n].in_text[at] for n, at in places])
+        in_title = np.concatenate([self.shards[n].in_title[at] for n, at in places])
+        kept = np.flatnonzero(self.allowed[rows])
+        if len(by_term) > 1:  # a passage counts once, however many of the terms it has
+            kept = kept[np.unique(rows[kept], return_index=True)[1]]
+        return rows[kept], in_text[kept], in_title[kept]
 
 
 def best_rows(scores: Scores, count: int) -> NDArray[np.intp]:

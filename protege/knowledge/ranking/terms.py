@@ -6,6 +6,7 @@
 | SC-1042   | sc  1042  sc1042         |
 | 送料無料  | 送  料  無  送料  料無  無料 |
 
+A term is the hash of a word's stem, or of the stems of two words in a row.
 Stored passages hold these terms, so a change here needs a migration that indexes them again.
 """
 
@@ -15,10 +16,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
+from string import ascii_lowercase
 from zlib import crc32
 
 from protege.db.search.tokenizer import STOP, UNSPACED, plain
 from protege.knowledge.ranking.languages import ALSO_ENGLISH, SCRIPTS, STOP_WORDS
+
+Phrase = tuple[str, ...]  # one word, or two in a row
 
 _MAX_WORD_LENGTH = 64
 _ENTRY = struct.Struct("<IBB")
@@ -28,6 +33,8 @@ _LINK_TARGET = re.compile(r"\]\([^()\s]{1,2000}\)")
 _DIGITS_OR_NOT = re.compile(r"\d+|\D+")
 _IDEOGRAPH = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
 _HYPHENS = re.compile("(?<=\\w)[-\u2010\u2011_](?=\\w)")
+# A shorter word is one letter away from too many others.
+_MAY_BE_MISSPELT = re.compile("[a-z]{6,20}")
 _JOINER = "\N{MODIFIER LETTER TRIANGULAR COLON}"  # a letter, so it outlasts the punctuation
 
 
@@ -117,7 +124,48 @@ def of_word(word: str, language: str) -> tuple[int, ...]:
         return ()
     stemmer = Stemmer.Stemmer(language, 0)  # one cannot be shared between threads
     stems = {_folded(stemmer.stemWord(one)) or folded for one in {word, folded}}
-    return tuple(sorted(crc32(stem.encode()) for stem in stems))
+    return tuple(sorted(map(_of_stem, stems)))
+
+
+def of_phrase(phrase: Phrase, language: str) -> Sequence[int]:
+    """Return the terms of a word, or of a pair of words."""
+    if len(phrase) == 1:
+        return of_word(phrase[0], language)
+    firsts, seconds = of_word(phrase[0], language), of_word(phrase[1], language)
+    return [_of_pair(first, second) for first in firsts for second in seconds]
+
+
+def pairs(text_words: Sequence[str]) -> Iterator[Phrase]:
+    """Yield each word with the next. Text without spaces already has its pairs of characters."""
+    return pairwise(one for one in text_words if one.isascii() or not UNSPACED.match(one))
+
+
+def may_be_misspelt(word: str) -> bool:
+    return bool(_MAY_BE_MISSPELT.fullmatch(_folded(word)))
+
+
+def of_respellings(word: str, language: str) -> frozenset[int]:
+    """Return the terms of every spelling that is one typo away, and has the same first letter."""
+    import Stemmer
+
+    word, spellings = _folded(word), set()
+    for place in range(1, len(word) + 1):
+        start, here, rest = word[:place], word[place : place + 1], word[place + 1 :]
+        dropped, swapped = start + rest, start + rest[:1] + here + rest[1:]
+        replaced = (start + letter + rest for letter in ascii_lowercase)
+        added = (start + letter + here + rest for letter in ascii_lowercase)
+        spellings |= {dropped, swapped, *replaced, *added}
+    return frozenset(map(_of_stem, Stemmer.Stemmer(language, 0).stemWords(spellings)))
+
+
+# A word's term is even and a pair's is odd. Otherwise one of a word's hundreds of respellings would
+# often have the same hash as one of an index's million pairs.
+def _of_stem(stem: str) -> int:
+    return crc32(stem.encode()) & ~1
+
+
+def _of_pair(first: int, second: int) -> int:
+    return (first * 0x9E3779B1 + second) % 2**32 | 1  # any large odd factor would do
 
 
 def _folded(word: str) -> str:
@@ -126,11 +174,15 @@ def _folded(word: str) -> str:
 
 def packed(*, title: str, text: str, language: str) -> bytes:
     """Return each term of a passage, with how often its text and its title have it."""
-    in_text, in_title = (
-        Counter(term for word in words(one) for term in of_word(word, language))
-        for one in (text, title)
-    )
+    in_text, in_title = _counts(text, language), _counts(title, language)
     return b"".join(
         _ENTRY.pack(term, min(in_text[term], 255), min(in_title[term], 255))
         for term in in_text | in_title
     )
+
+
+def _counts(text: str, language: str) -> Counter[int]:
+    kept = [word for word in words(text) if of_word(word, language)]
+    counts = Counter(term for word in kept for term in of_word(word, language))
+    counts.update(term for pair in pairs(kept) for term in of_phrase(pair, language))
+    return counts
