@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from protege.base.text import storable
 from protege.db.search.tokenizer import UNSPACED
@@ -18,6 +18,7 @@ _MAX_QUESTIONS = 4
 _MAX_STATEMENTS = 6
 _MAX_LENGTH = 20_000  # characters. Of a longer query, the start and the end are read.
 _MAX_WORDS = 100  # different ones, in each part
+_MAX_PAIRS = 20  # of words, in each part. That covers a question, and keeps a long mail fast.
 _MAX_UNSPACED = 150  # characters and pairs of them, from each end of a part
 _MAX_EMBEDDED_LENGTH = 1000  # characters
 _SHORT = 100  # characters. A query of one such line is taken whole.
@@ -108,7 +109,7 @@ def _part(text: str, ignored: frozenset[str]) -> Part:
     # Thai has no full stops, so one part may be a whole mail that ends in its question.
     kept = [*spaced[:_MAX_WORDS], *unspaced[:_MAX_UNSPACED], *unspaced[-_MAX_UNSPACED:]]
     weights: dict[Phrase, float] = {(one,): _FILLER_WEIGHT if one in FILLERS else 1 for one in kept}
-    weights |= dict.fromkeys(terms.pairs(words[:_MAX_WORDS]), _PAIR_WEIGHT)
+    weights |= dict.fromkeys(islice(terms.pairs(words), _MAX_PAIRS), _PAIR_WEIGHT)
     return Part(text[:_MAX_EMBEDDED_LENGTH], weights)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ _Places = list[tuple[int, slice]]  # of some entries: the number of each shard, 
 K1, B = 1.2, 0.75
 TITLE_WEIGHT = 2.0
 
-_MAX_RESPELT = 5  # words in one search, since each takes a millisecond or two
+_MAX_RESPELT = 5  # words in one search, since each takes a few milliseconds
 
 
 class Collection:
@@ -42,8 +43,9 @@ class Collection:
 
     def word_scores(self, queries: Sequence[Mapping[Phrase, float]]) -> list[Scores]:
         """Return every row's BM25 score for each query, which maps phrases to their weights."""
-        # The last queries are a mail's questions, whose words are the first to be respelt.
-        terms_of, places = self._look_up(phrase for query in queries[::-1] for phrase in query)
+        # Only a few words are respelt, so look up a mail's questions before the whole of it.
+        whole, *sentences = queries
+        terms_of, places = self._look_up(chain(*sentences, whole))
         # "Refund" and "refunds" have the same terms, so they count once in a query.
         weights: dict[_Terms, list[float]] = defaultdict(lambda: [0.0] * len(queries))
         for number, query in enumerate(queries):
