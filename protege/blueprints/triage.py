@@ -10,6 +10,7 @@ from flask import abort, redirect, request, url_for
 from flask import session as cookie
 from flask.typing import ResponseReturnValue
 
+from protege.blueprints.assignment import back_to_thread
 from protege.blueprints.common import audit
 from protege.blueprints.common.area import Area, came_from
 from protege.blueprints.common.forms import number_or_zero
@@ -51,16 +52,12 @@ def details_of(thread: Thread) -> Details:
 add_template_globals(details_of=details_of)
 
 
-def _back(thread_id: int) -> ResponseReturnValue:
-    return audit.back(url_for(".thread", thread_id=thread_id))
-
-
 def _back_to_details(thread_id: int) -> ResponseReturnValue:
     """Return to the details, which on a phone are far down the page."""
     return redirect(f"{came_from() or url_for('.thread', thread_id=thread_id)}#details", 303)
 
 
-@audit.button(area, "/threads/<int:thread_id>/priority", then=_back)
+@audit.button(area, "/threads/<int:thread_id>/priority", then=back_to_thread)
 def set_priority(thread: Thread) -> None:
     priority = request.form.get("priority", type=Priority)
     if priority is None:
@@ -88,7 +85,7 @@ def remove_tag(thread: Thread) -> None:
     audit.commit(text, about=thread, quietly=True)
 
 
-@audit.button(area, "/threads/<int:thread_id>/snooze", then=_back)
+@audit.button(area, "/threads/<int:thread_id>/snooze", then=back_to_thread)
 def snooze_thread(thread: Thread) -> None:
     zone, seen = browsers_zone(), number_or_zero(request.form.get("newest"))
     with _showing_errors_beside("until", thread):
@@ -99,7 +96,7 @@ def snooze_thread(thread: Thread) -> None:
         audit.commit(f"Snoozed thread {thread.id} until {end}.", about=thread, quietly=True)
 
 
-@audit.button(area, "/threads/<int:thread_id>/wake", then=_back)
+@audit.button(area, "/threads/<int:thread_id>/wake", then=back_to_thread)
 def wake_thread(thread: Thread) -> None:
     snoozing.wake(thread)
     audit.commit(f"Woke thread {thread.id}.", about=thread)

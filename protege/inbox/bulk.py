@@ -13,7 +13,7 @@ from protege.core import triage, unanswered
 from protege.db.transactions import lock, session
 from protege.errors import InvalidInput
 from protege.inbox import snoozing, spam, takeover, team, undo
-from protege.models import Approval, Priority, Thread
+from protege.models import Approval, Priority, Tag, Thread
 
 MAX_THREADS = 50
 
@@ -34,35 +34,33 @@ def checksum(thread: Thread) -> int:
 class Action:
     group: str  # its heading in the menu, if it has one
     label: str
-    before: str  # the words around the threads, as in "Marked 2 threads as spam"
-    after: str
+    verb: str  # these two go around the threads, as in "Marked 2 threads as spam"
+    complement: str
     # It takes a thread, the operator and the id of the newest message that their list knew of.
     run: Callable[[Thread, str, int], object]
 
     def sentence(self, threads: str) -> str:
-        return f"{self.before} {threads} {self.after}".strip() + "."
+        return f"{self.verb} {threads} {self.complement}".strip() + "."
 
 
 def actions(zone: tzinfo = UTC) -> dict[str, Action]:
     """Return what can be done to ticked threads, by the name that the form posts."""
     found = {"close": Action("", "Close", "Closed", "", _close), "spam": MARK_AS_SPAM}
     for member in team.members():
-        words = "Assign", f"Assign to {member.label}", "Assigned", f"to {member.label}"
-        found[f"assign:{member.id}"] = Action(*words, partial(_assign, member.email))
+        to, run = f"to {member.label}", partial(_assign, member.email)
+        found[f"assign:{member.id}"] = Action("Assign", f"Assign {to}", "Assigned", to, run)
     for tag in triage.all_tags():
-        found[f"tag:{tag.id}"] = Action(
-            *("Tag", f"Tag as {tag.name}", "Tagged", f"as {tag.name}"),
-            partial(lambda tag, thread, *_: triage.add_tag(thread, tag), tag),
-        )
+        name, run = f"as {tag.name}", partial(_tag, tag)
+        found[f"tag:{tag.id}"] = Action("Tag", f"Tag {name}", "Tagged", name, run)
     for priority in reversed(Priority):
+        to, run = f"to {priority}", partial(_set_priority, priority)
         found[f"priority:{priority}"] = Action(
-            *("Priority", f"Set priority to {priority}", "Set the priority of", f"to {priority}"),
-            partial(lambda level, thread, *_: triage.set_priority(thread, level), priority),
+            "Priority", f"Set priority {to}", "Set the priority of", to, run
         )
     for preset, label in snoozing.PRESETS.items():
         when = f"({label[0].lower()}{label[1:]})"
-        words = "Snooze", f"Snooze {when}", "Snoozed", when
-        found[f"snooze:{preset}"] = Action(*words, partial(_snooze, snoozing.end_of(preset, zone)))
+        run = partial(_snooze, snoozing.end_of(preset, zone))
+        found[f"snooze:{preset}"] = Action("Snooze", f"Snooze {when}", "Snoozed", when, run)
     return found
 
 
@@ -94,7 +92,7 @@ def apply(action: Action, seen: Mapping[int, Seen], *, by: str, token: str) -> u
 
 
 def _close(thread: Thread, by: str, seen: int) -> None:
-    """Close the thread, unless that needs the question which its own page would ask."""
+    """Close the thread, but not if a customer or an approval is still waiting on it."""
     if takeover.has_unseen_mail(thread, seen):
         raise InvalidInput("New mail has come. Read it first.")
     if unanswered.open_on(thread):
@@ -108,6 +106,14 @@ def _assign(to: str, thread: Thread, by: str, _: int) -> None:
     if thread.spam_at:
         raise InvalidInput("It is marked as spam. Open it and press Not spam first.")
     takeover.assign(thread, to=to, by=by)
+
+
+def _tag(tag: Tag, thread: Thread, *_: object) -> None:
+    triage.add_tag(thread, tag)
+
+
+def _set_priority(priority: Priority, thread: Thread, *_: object) -> None:
+    triage.set_priority(thread, priority)
 
 
 def _snooze(until: datetime | None, thread: Thread, by: str, seen: int) -> None:

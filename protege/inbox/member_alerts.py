@@ -97,7 +97,8 @@ def _queue(member: Member, theirs: Sequence[MemberAlert], names: dict[str, str])
     url, lines = (state.current().settings.console_url or "").rstrip("/"), []
     for one in theirs[:_MAX_LINES]:
         sentence = describe(one, one.actor and names.get(one.actor, one.actor))
-        lines.append(f"- {_as_text(sentence)}" + (f" <{url}/threads/{one.thread_id}>" * bool(url)))
+        link = f" <{url}/threads/{one.thread_id}>" if url else ""
+        lines.append(f"- {_as_text(sentence)}{link}")
     if more := len(theirs[_MAX_LINES:]):
         lines.append(f"- And {more:,} more.")
     where = f"Open your alerts: <{url}/alerts>" if url else "Open Alerts, in the console."

@@ -20,7 +20,8 @@ from protege.models.thread import Priority, Thread, ThreadTag
 Condition = ColumnElement[bool]
 
 MAX_COUNTED = 999
-_COMMON_TAG = 5000  # a tag on this many threads fills a page sooner than they can all be sorted
+# For a tag on more threads than this, reading the list in order is faster than sorting them all.
+_COMMON_TAG = 5000
 
 
 class View(StrEnum):
