@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 
-from sqlalchemy import LargeBinary, func, select
+from sqlalchemy import LargeBinary, Select, func, select
 
 from protege.base.text import one_line
 from protege.db.indexes import Unindexed
@@ -49,17 +50,24 @@ def as_written(thread: Thread) -> str:
     """
     if (address := thread.correspondent) is None:
         return ""
-    theirs = select(Message.from_address, Message.from_name, Message.arrival_id).where(
-        Message.thread_id == thread.id,
-        Message.origin == Origin.OUTSIDE,
-        Message.verification == thread.verification,
-        Unindexed(Message.correspondent) == address,
-    )
-    if (latest := session().execute(theirs.order_by(Message.id.desc()).limit(1)).first()) is None:
+    if (latest := session().execute(_latest_mail([thread.id])).first()) is None:
         return ""
     is_a_form = latest.from_address != address
     name = _of_visitor(latest.arrival_id, address) if is_a_form else latest.from_name
     return "" if _ADDRESS.fullmatch(name.strip()) else one_line(name, _MAX_LENGTH)
+
+
+def of_each(threads: Iterable[Thread]) -> dict[int, str]:
+    """Return the names of the threads' contacts, by thread id, with one query.
+
+    A contact form's visitor gets none, because their name is only in the raw mail.
+    """
+    contacts = {one.id: one.contact for one in threads if one.contact == one.correspondent}
+    return {
+        mail.thread_id: for_greeting(one_line(mail.from_name, _MAX_LENGTH)).full
+        for mail in session().execute(_latest_mail(contacts))
+        if mail.from_address == contacts[mail.thread_id]
+    }
 
 
 def for_greeting(written: str) -> Name:
@@ -86,6 +94,19 @@ def for_greeting(written: str) -> Name:
     # "Dr. Chen" and "M. Chen" have no first name, so the whole name stands in for it.
     whole = " ".join([*titles, *words])
     return Name(whole, whole)
+
+
+def _latest_mail(thread_ids: Collection[int]) -> Select[int, str, str, int | None]:
+    """Select the heading of the customer's latest mail on each of the threads."""
+    latest = select(func.max(Message.id)).where(
+        Message.thread_id == Thread.id,
+        Message.origin == Origin.OUTSIDE,
+        Message.verification == Thread.verification,
+        Unindexed(Message.correspondent) == Thread.correspondent,
+    )
+    on_each = select(latest.correlate(Thread).scalar_subquery()).where(Thread.id.in_(thread_ids))
+    heading = select(Message.thread_id, Message.from_address, Message.from_name, Message.arrival_id)
+    return heading.where(Message.id.in_(on_each))
 
 
 def _of_visitor(arrival_id: int | None, address: str) -> str:

@@ -173,7 +173,10 @@ document.addEventListener("protege:updated", () => {
   document.querySelectorAll("[data-verdict=pending]").forEach(async (verdict) => {
     const form = verdict.closest("form");
     const fresh = (await load(urlOf(form)))?.querySelector("[data-verdict]");
-    if (fresh && fresh.dataset.verdict !== "pending" && !form.ariaBusy) verdict.replaceWith(fresh);
+    if (!fresh || fresh.dataset.verdict === "pending" || form.ariaBusy) return;
+    verdict.replaceWith(fresh);
+    // The composer returns and takes room from the form, which could push this notice out of sight.
+    if (form.contains(document.activeElement)) fresh.scrollIntoView({ block: "nearest" });
   });
 });
 

@@ -124,6 +124,24 @@ def test_a_stale_button_does_not_undo_a_colleagues_assignment(office, button):
     assert office.assignees() == [None if button == "Give back" else SAM]
 
 
+def test_give_back_in_needs_you_does_not_undo_a_colleagues_assignment(office):
+    office.assign(SAM)
+    office.host.receive(mail(headers={"In-Reply-To": "<1@example.com>"}))
+    stale = Tab(office.sam, "/protege/")
+    Tab(office.robin, THREAD).press("Take over")
+    assert "was assigned to Robin Lee after" in stale.press("Give back").text(".note.bad")
+    assert office.assignees() == [ROBIN]
+
+
+def test_a_colleagues_reply_is_shown_under_their_name_and_the_one_they_signed(office):
+    stale = Tab(office.sam, THREAD)
+    Tab(office.robin, THREAD).press("Send", mode="reply", body="Sorry.", signed_as="Rob")
+    stale.press("Send", mode="reply", body="Hello.")
+    assert stale.text("#missed").startswith(f"Robin Lee has already replied to {MAYA}")
+    assert stale.text("#message-2").startswith("Robin Lee Operator as Rob ")
+    assert stale.text("#standing").endswith("Sundae will not reply until it is given back.")
+
+
 def test_a_reply_from_an_old_page_leaves_the_thread_with_its_new_assignee(office):
     stale = Tab(office.sam, THREAD).press("Take over")
     Tab(office.robin, THREAD).press("Take over")

@@ -55,6 +55,24 @@ def test_the_pane_shows_only_this_customers_threads_and_memories(make_host, mode
     assert len(client.page(links[-1]["href"]).select("#thread-list li")) == 7
 
 
+def test_the_list_shows_a_name_only_beside_its_own_address(make_host, database_url):
+    host = make_host(database_url=database_url)
+    host.persona()
+    shown = {
+        f'"Chen, Maya" <{MAYA}>': f"Maya Chen {MAYA}",
+        f'"{MAYA}" <thief@example.net>': "thief@example.net",
+        '"<b>Bold</b>" <bold@example.net>': "bold@example.net",
+        "plain@example.net": "plain@example.net",
+    }
+    for sender in shown:
+        host.receive(mail(sender))
+    host.receive(mail("Ann Form <form@shop.example>", headers={"Reply-To": TOM}))
+    gateway.message(to=SUPPORT, subject="Stock", body="Count it.")
+
+    contacts = Client(host).page("/protege/threads").select("#thread-list .contact")
+    assert [words(one) for one in reversed(contacts)][:5] == [*shown.values(), TOM]
+
+
 def test_a_responder_sees_a_forms_visitor_as_the_customer_and_none_on_a_brief(host, client):
     host.agents.authorize = lambda: Operator(email="kim@thescoop.example", role="responder")
     host.agents.thread_panel("Account")(lambda one: {one.correspondent: one.verified})

@@ -68,3 +68,6 @@ def test_on_a_phone_the_navigation_is_one_row_and_needs_no_javascript(site, new_
     page.set_viewport_size({"width": 1280, "height": 720})
     expect(navigation.locator(".who")).to_be_in_viewport()
     expect(navigation.locator(".brand")).to_be_in_viewport()
+    for height in (720, 800, 900):
+        page.set_viewport_size({"width": 1280, "height": height})
+        assert navigation.evaluate("menu => menu.scrollHeight - menu.clientHeight") == 0

@@ -292,7 +292,7 @@ def test_drafts_are_edited_in_place_and_no_text_is_lost(desk, relay, browser_pag
     page, site = browser_page, Site(desk.host)
     request.addfinalizer(site.close)
     text = page.get_by_label("Text", exact=True)
-    open_live(page, site.url + "/threads/1")
+    open_live(page, site.url + "/threads/1?view=unassigned")
     expect(page.locator("#draft-1[style]")).to_be_visible()
     page.get_by_role("link", name="Edit", exact=True).click()
     text.fill("**Mine**")
@@ -312,6 +312,7 @@ def test_drafts_are_edited_in_place_and_no_text_is_lost(desk, relay, browser_pag
     page.get_by_label("Cc").fill("")
     text.press("Control+Enter")
     expect(page.locator("h1")).to_have_text("Two")
+    expect(page.locator("#thread-views [aria-current]")).to_contain_text("Unassigned")
     expect(page.locator("#approve-2")).to_be_enabled()
     page.locator("#approve-2").dispatch_event("click", {"detail": 2})
 

@@ -191,8 +191,8 @@ def test_each_approval_follows_its_message_at_no_further_query(host, client, mod
     assert shown[-2:] == ["message-3", "approval-3"]
 
 
-def test_the_header_links_to_what_is_remembered_of_the_correspondent(client):
-    link = client.page(THREAD).select_one("#thread-bar").find("a", string="Memories")
+def test_the_customer_pane_links_to_what_is_remembered_of_the_correspondent(client):
+    link = client.page(THREAD).select_one("#customer-memories > a")
     assert client.page(link["href"]).select_one("[name=correspondent]")["value"] == MAYA
 
 

@@ -1,12 +1,14 @@
 """Takes an operator who has sent a mail to the next item that waits."""
 
 from collections.abc import Sequence
+from urllib.parse import parse_qsl, urlsplit
 
 from flask import request, url_for
 from flask import session as cookie
 
 from protege.base.text import one_line
 from protege.blueprints.common import roles
+from protege.blueprints.common.area import came_from
 from protege.blueprints.common.guard import operator_name
 from protege.inbox import next_item
 
@@ -20,7 +22,7 @@ def url_after_sending(thread_id: int, anchor: str, *, to: Sequence[str], subject
         url, sequel = url_for(".home"), "No other thread is waiting for you."
     else:
         place = f"approval-{found.approval_id}" if found.approval_id else None
-        url = url_for(".thread", thread_id=found.thread_id, _anchor=place)
+        url = url_for(".thread", thread_id=found.thread_id, view=_open_view(), _anchor=place)
         is_same = found.thread_id == thread_id
         sequel = "This thread still needs you." if is_same else "This is the next thread."
     say_sent(thread_id, anchor, to=to, subject=subject, sequel=sequel)
@@ -40,3 +42,8 @@ def pop_sent() -> list[str] | None:
     if _SENT not in cookie or "HX-Request" in request.headers:
         return None
     return list(cookie.pop(_SENT))
+
+
+def _open_view() -> str | None:
+    """Return the view of the thread list that was open on the page that sent the mail."""
+    return dict(parse_qsl(urlsplit(came_from() or "").query)).get("view")

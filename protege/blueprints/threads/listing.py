@@ -18,7 +18,7 @@ from protege.core import triage
 from protege.db.indexes import without_jit
 from protege.db.search import SearchFilter
 from protege.db.transactions import session
-from protege.inbox import bulk, linked
+from protege.inbox import bulk, customer_name, linked
 from protege.inbox import status as thread_status
 from protege.inbox.views import MAX_COUNTED, WORK, Filters, View, conditions, counts
 from protege.models import Message, NoRunReason, PersonaRecord, Priority, RunState, Tag, Thread, now
@@ -69,7 +69,8 @@ class Listing:
     view: View
     counts: dict[View, int]
     page: Page[Thread]
-    # These three are by thread id.
+    # These four are by thread id.
+    contact_names: dict[int, str]  # each sender chose theirs, so show it with the address
     status: dict[int, Label]
     tags: dict[int, list[Tag]]
     marks: dict[int, str]  # what its checkbox posts: its id, and a `bulk.Seen`
@@ -118,6 +119,7 @@ def find() -> Listing:
         view=view,
         counts=counts(filters, operator=me),
         page=page,
+        contact_names=customer_name.of_each(page.rows),
         status=status_of(page.rows),
         tags=triage.tags_of(ids),
         marks=_marks(page.rows),
