@@ -22,13 +22,15 @@ from tests.support.processes import Deployment
 from tests.support.relay import Relay
 
 DOCS = Path(__file__).parent
-MAYA, OMAR, LEE = "maya@example.com", "omar@example.com", "lee@example.org"
+MAYA, OMAR, LEE = "Maya Chen <maya@example.com>", "omar@example.com", "Lee Wong <lee@example.org>"
 
 
 @contextmanager
 def example_console() -> Iterator[Page]:
     """Start the example app, and yield a browser page that is signed in to its console."""
-    chromium = shutil.which("chromium") or sys.exit("Chromium is missing. Install it first.")
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if chromium is None:
+        sys.exit("Chromium is missing. Install it first.")
     for name in list(os.environ):  # they could point the app at a real model, database or relay
         if name.startswith(("MAIL_", "OPENAI_", "PROTEGE_", "DATABASE_URL", "REDIS_URL")):
             del os.environ[name]
@@ -87,7 +89,12 @@ def take_screenshots(page: Page) -> None:
     page.goto("reports")
     save(page, "images/reports.png")
 
-    receive(page, "ana@example.net", "Is mango back yet?", "Hello! Is the mango sorbet back yet?")
+    receive(
+        page,
+        "Ana Silva <ana@example.net>",
+        "Is mango back yet?",
+        "Hello! Is the mango sorbet back yet?",
+    )
     page.locator(".run[data-state=replied]").wait_for()
     receive(page, LEE, "Catering for 80", "Can I talk to a real person about catering in June?")
     page.locator(".run[data-state=handed_off]").wait_for()
