@@ -21,9 +21,10 @@ _TAINTS = {
 }
 
 
-def call_held(run: Run) -> str:
+def call_held(run: Run, *, is_held_anyway: bool) -> str:
     cause, otherwise = _why_unverified(run)
-    return f"{cause}, so this action needs approval. It would have gone ahead {otherwise}."
+    held = f"{cause}, so this action needs approval."
+    return held if is_held_anyway else f"{held} It would have gone ahead {otherwise}."
 
 
 def untrusted_call_held(run: Run, *, is_verified: bool) -> str:

@@ -282,7 +282,12 @@ def reason_to_refuse_call(run: Run, *, verified_sender: bool | None) -> str | No
 
 
 def reason_to_hold_call(
-    run: Run, *, read_only: bool, verified_sender: bool | None, needs_trusted_run: bool
+    run: Run,
+    *,
+    read_only: bool,
+    verified_sender: bool | None,
+    needs_trusted_run: bool,
+    is_held_anyway: bool,
 ) -> str | None:
     """Return why a call needs approval, or None if it does not.
 
@@ -294,7 +299,7 @@ def reason_to_hold_call(
         return explanations.untrusted_call_held(run, is_verified=principal.verified)
     if read_only or verified_sender is False or principal.verified:
         return None
-    return explanations.call_held(run)
+    return explanations.call_held(run, is_held_anyway=is_held_anyway)
 
 
 # Whom a run may write to, and how often.

@@ -152,6 +152,7 @@ def _reasons_to_hold(tool: Tool[..., Any], context: Context, values: dict[str, A
         read_only=tool.read_only,
         verified_sender=tool.verified_sender,
         needs_trusted_run=tool.needs_trusted_run,
+        is_held_anyway=bool(own),
     )
     return " ".join(filter(None, [unverified, own]))
 

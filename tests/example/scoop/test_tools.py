@@ -49,6 +49,13 @@ def test_an_unverified_customers_refund_waits_for_an_operator(kit):
     assert refunded_cents() == [1800]
 
 
+def test_a_refund_that_waits_for_two_reasons_does_not_blame_the_sender_alone(kit):
+    results(kit, refund(28, "SCP-1042"), verified=False)
+
+    unverified = "The sender is unverified, so this action needs approval."
+    assert [one.reason for one in kit.approvals] == [f"{unverified} {NEEDS_APPROVAL}"]
+
+
 def test_an_unverified_customer_may_look_things_up(kit):
     calls = call(lookup_order, order_number="SCP-1042"), call(check_stock, flavor="mango")
 
