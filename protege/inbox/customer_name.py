@@ -4,20 +4,22 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from email.parser import BytesHeaderParser
 
-from sqlalchemy import LargeBinary, Select, func, select
+from sqlalchemy import func, select
+from sqlalchemy.orm import load_only
 
 from protege.base.text import one_line
 from protege.db.indexes import Unindexed
 from protege.db.transactions import session
-from protege.mail.parsing import headers
-from protege.models import Arrival, Message, Origin, Thread
+from protege.models import Message, Origin, Thread
 
 _MAX_LENGTH = 80
 _MAX_WORDS, _MAX_WORD_LENGTH = 6, 30
-_HEADER_BYTES = 64 * 2**10
 
+_NAMES_ONLY = load_only(
+    *(Message.thread_id, Message.origin, Message.from_address, Message.from_name),
+    *(Message.reply_to, Message.reply_to_name),
+)
 _ADDRESS = re.compile(r"\S+@\S+")
 # As in "Maya Chen (she/her)", "[EXT] Maya Chen" and "Maya Chen | Acme".
 _ASIDE = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\s(?:[-\u2013\u2014/@]|via|from|at)\s.*|\|.*")
@@ -48,26 +50,14 @@ def as_written(thread: Thread) -> str:
 
     The sender chose it, so it may be any text. Forged mail cannot rename a verified customer.
     """
-    if (address := thread.correspondent) is None:
-        return ""
-    if (latest := session().execute(_latest_mail([thread.id])).first()) is None:
-        return ""
-    is_a_form = latest.from_address != address
-    name = _of_visitor(latest.arrival_id, address) if is_a_form else latest.from_name
+    name = _on_latest_mail([thread.id]).get(thread.id, "") if thread.correspondent else ""
     return "" if _ADDRESS.fullmatch(name.strip()) else one_line(name, _MAX_LENGTH)
 
 
 def of_each(threads: Iterable[Thread]) -> dict[int, str]:
-    """Return the names of the threads' contacts, by thread id, with one query.
-
-    A contact form's visitor gets none, because their name is only in the raw mail.
-    """
-    contacts = {one.id: one.contact for one in threads if one.contact == one.correspondent}
-    return {
-        mail.thread_id: for_greeting(one_line(mail.from_name, _MAX_LENGTH)).full
-        for mail in session().execute(_latest_mail(contacts))
-        if mail.from_address == contacts[mail.thread_id]
-    }
+    """Return the names of the threads' contacts, by thread id, with one query."""
+    names = _on_latest_mail([one.id for one in threads if one.contact == one.correspondent])
+    return {key: for_greeting(one_line(name, _MAX_LENGTH)).full for key, name in names.items()}
 
 
 def for_greeting(written: str) -> Name:
@@ -96,8 +86,8 @@ def for_greeting(written: str) -> Name:
     return Name(whole, whole)
 
 
-def _latest_mail(thread_ids: Collection[int]) -> Select[int, str, str, int | None]:
-    """Select the heading of the customer's latest mail on each of the threads."""
+def _on_latest_mail(thread_ids: Collection[int]) -> dict[int, str]:
+    """Return the name on the customer's latest mail, by the id of its thread."""
     latest = select(func.max(Message.id)).where(
         Message.thread_id == Thread.id,
         Message.origin == Origin.OUTSIDE,
@@ -105,15 +95,8 @@ def _latest_mail(thread_ids: Collection[int]) -> Select[int, str, str, int | Non
         Unindexed(Message.correspondent) == Thread.correspondent,
     )
     on_each = select(latest.correlate(Thread).scalar_subquery()).where(Thread.id.in_(thread_ids))
-    heading = select(Message.thread_id, Message.from_address, Message.from_name, Message.arrival_id)
-    return heading.where(Message.id.in_(on_each))
-
-
-def _of_visitor(arrival_id: int | None, address: str) -> str:
-    """Return the name in Reply-To, where a contact form puts its visitor. From names the form."""
-    start = func.substr(Arrival.raw, 1, _HEADER_BYTES, type_=LargeBinary)
-    raw = session().scalar(select(start).where(Arrival.id == arrival_id))
-    return headers.name_of(BytesHeaderParser().parsebytes(raw), "Reply-To", address) if raw else ""
+    mails = select(Message).where(Message.id.in_(on_each)).options(_NAMES_ONLY)
+    return {mail.thread_id: mail.sender_name for mail in session().scalars(mails)}
 
 
 def _in_spoken_order(name: str) -> list[str]:

@@ -97,9 +97,7 @@ class Details:
 
 def _names(mail: Message, answer: str) -> set[str]:
     text = mail.text[: 4 * MAX_READ].replace("\r", "")
-    written = [*_INTRODUCED.findall(text), *_GREETED.findall(answer)]
-    if mail.from_address == mail.sender:  # a contact form's name is not the visitor's
-        written.append(mail.from_name[:80])
+    written = [*_INTRODUCED.findall(text), *_GREETED.findall(answer), mail.sender_name[:80]]
     if ending := next(filter(re.Match.start, SIGN_OFF.finditer(text)), None):
         signed = ending["name"] or text[ending.end() :].strip().partition("\n")[0]
         written += [signed] if len(signed.split()) <= 3 else []

@@ -132,6 +132,7 @@ class Message(Indexed):
     to: Mapped[list[str]]
     cc: Mapped[list[str]] = mapped_column(default=list)
     reply_to: Mapped[list[str]] = mapped_column(default=list)  # if its answer goes elsewhere
+    reply_to_name: Mapped[str | None]
     date: Mapped[datetime] = mapped_column(default=now)
     subject: Mapped[str]
     text: Mapped[str]
@@ -156,6 +157,11 @@ class Message(Indexed):
     def sender(self) -> str:
         """The writer's address. For a contact form's mail, that is the visitor's address."""
         return self.answer_to[0] if self.origin is Origin.OUTSIDE else self.from_address
+
+    @property
+    def sender_name(self) -> str:
+        """The name that the mail gives to `sender`. A contact form's From names only the form."""
+        return self.from_name if self.sender == self.from_address else self.reply_to_name or ""
 
     @property
     def answer_to(self) -> list[str]:

@@ -37,7 +37,7 @@ _FIELDS: dict[str, str] = {
     "Thread": "subject closed_at hand_off_reason hand_off_summary follow_up_at follow_up_note "
     "priority snoozed_until spam_at",
     "Message": "thread_id arrival_id direction origin mail_id date from_address from_name to cc "
-    "reply_to verification subject text signature",
+    "reply_to reply_to_name verification subject text signature",
     "Delivery": "address state detail attempted_at",
     "Attachment": "thread_id message_id filename content_type size",
     "Run": "thread_id message_id state reason started_at finished_at",

@@ -62,11 +62,15 @@ def passages_of(held: Holdings, threads: Collection[int]) -> Passages:
         values(Attachment.filename, *on_the_threads),
         values(PersonaRecord.instructions),
     )
-    names = values(Message.from_name, is_theirs, is_outside)
-    for name in names - values(Message.from_name, is_anothers) - values(PersonaRecord.name):
+    for name in _names(is_theirs, is_outside) - _names(is_anothers) - values(PersonaRecord.name):
         passages.add_name(name)
         passages.add_name(f"{name} {NOBODY}")
     return passages
+
+
+def _names(*where: ColumnElement[bool]) -> set[str]:
+    """Return the names in these messages' From and Reply-To."""
+    return (values(Message.from_name, *where) | values(Message.reply_to_name, *where)) - {None}
 
 
 def _message_texts(*where: ColumnElement[bool]) -> Iterator[str]:

@@ -37,7 +37,7 @@ _COLUMNS: dict[type[Row], tuple[str, str]] = {
     Message: (
         "subject text new_text own_note instruction layout_text",
         "correspondent given_recipients from_address from_name to cc reply_to mail_id references "
-        "operator forwarded_by signature",
+        "reply_to_name operator forwarded_by signature",
     ),
     Run: ("reason traceback", ""),
     Step: ("arguments text traceback echo", ""),

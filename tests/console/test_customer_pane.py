@@ -67,10 +67,14 @@ def test_the_list_shows_a_name_only_beside_its_own_address(make_host, database_u
     for sender in shown:
         host.receive(mail(sender))
     host.receive(mail("Ann Form <form@shop.example>", headers={"Reply-To": TOM}))
+    host.receive(
+        mail("Ann Form <form@shop.example>", headers={"Reply-To": "Eve Ito <e@ito.example>"})
+    )
     gateway.message(to=SUPPORT, subject="Stock", body="Count it.")
 
     contacts = Client(host).page("/protege/threads").select("#thread-list .contact")
-    assert [words(one) for one in reversed(contacts)][:5] == [*shown.values(), TOM]
+    visitors = [TOM, "Eve Ito e@ito.example"]
+    assert [words(one) for one in reversed(contacts)][:6] == [*shown.values(), *visitors]
 
 
 def test_a_responder_sees_a_forms_visitor_as_the_customer_and_none_on_a_brief(host, client):

@@ -7,6 +7,7 @@ from protege.knowledge.retrieval import FoundArticle, Passage
 from protege.learning import prompt, wording
 from protege.learning.details import Details
 from protege.models import Message, Origin, PersonaRecord
+from tests.support.mail import mail
 
 DRAFT = "Hi Maya,\n\nWe deliver on Saturdays, and you will recieve a text first.\n\nBest,\nSundae"
 PASSAGE = Passage(
@@ -55,6 +56,15 @@ def test_a_customers_details_are_removed_and_the_companys_stay():
         "[address], [number], [number], order [number]. We will charge $12.50 from 2025-01-31. "
         "Write to help@thescoop.example."
     )
+
+
+def test_the_name_of_a_forms_visitor_is_removed_and_the_forms_stays(host):
+    host.persona()
+    host.receive(
+        mail("Scoop Form <form@shop.example>", headers={"Reply-To": "Eve Ito <e@x.example>"})
+    )
+
+    assert Details(host.one(Message)).removed_from("Ito used the Form.") == "[name] used the Form."
 
 
 def test_what_may_still_be_a_customers_is_pointed_out():

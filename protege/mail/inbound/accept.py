@@ -6,11 +6,13 @@ from datetime import timedelta
 from sqlalchemy import bindparam, func, select
 
 from protege.base import addresses, state
+from protege.base.text import one_line
 from protege.core import thread_states, trust, unanswered
 from protege.db.statements import execute
 from protege.db.transactions import lock
 from protege.mail.inbound import bounces, staff_answers
 from protege.mail.inbound.received import Inbound
+from protege.mail.parsing import headers
 from protege.mail.threads import matching, store
 from protege.models import Arrival, PersonaRecord, Thread, Verification, now
 from protege.models.message import Attachment, Direction, Message, NoRunReason, Origin
@@ -89,6 +91,9 @@ def _message_of(inbound: Inbound, arrival: Arrival, kept: NoRunReason | None) ->
         forwarded_by=inbound.forwarded_by,
         instruction=inbound.instruction,
     )
+    if message.reply_to:
+        name = headers.name_of(mail.tree, "Reply-To", inbound.address)
+        message.reply_to_name = one_line(name, 200)
     inbound.principal.assign_to(message, cause=sent)
     trust.pass_on_internal_text(sent, message)
     unanswered.open_on_arrival(message)
