@@ -59,11 +59,16 @@ def in_few(key: InstrumentedAttribute[Any], ids: SelectBase) -> ColumnElement[bo
     return key == any_(func.array(ids.scalar_subquery()))
 
 
-def without_jit() -> None:
-    """Turn off PostgreSQL's JIT for this transaction, where compiling costs more than it saves."""
+def expect_few_rows() -> None:
+    """Turn off PostgreSQL's JIT and parallel workers for the rest of this transaction.
+
+    It starts them when it expects many rows, as it does for failed mail that is not dismissed.
+    For a query that takes 2 ms, a worker then adds 20 ms, and compiling adds 170 ms.
+    """
     connection = session().connection()
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL jit = off")
+        off = {"jit": "off", "max_parallel_workers_per_gather": "0"}
+        connection.execute(select(*(func.set_config(*one, True) for one in off.items())))
 
 
 def size_of(query: Select[Any]) -> ColumnElement[int]:

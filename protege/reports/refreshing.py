@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import ColumnElement, Insert, Select, exists, func, or_, select, true, union, update
 from sqlalchemy.orm import aliased
 
-from protege.db.indexes import Unindexed, without_jit
+from protege.db.indexes import Unindexed, expect_few_rows
 from protege.db.queues import local_worker
 from protege.db.statements import Upsert, execute, fast_insert, upsert
 from protege.db.transactions import lock, session, set_idle_timeout, transaction
@@ -47,7 +47,7 @@ def refresh_and_commit() -> bool:
     with transaction():
         lock(LOCK)
         set_idle_timeout()
-        without_jit()
+        expect_few_rows()
         # The flags are cleared before the facts are read, so a later change sets one again.
         taken = {table: _take_changed(table) for table in _WATCHED}
         repriced = _take_unpriced()

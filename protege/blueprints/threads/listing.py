@@ -15,7 +15,7 @@ from protege.blueprints.common.display import Label, label
 from protege.blueprints.common.guard import operator_name
 from protege.blueprints.common.pagination import Page, as_id, as_page, cursor, in_order, page_of
 from protege.core import triage
-from protege.db.indexes import without_jit
+from protege.db.indexes import expect_few_rows
 from protege.db.search import SearchFilter
 from protege.db.transactions import session
 from protege.inbox import bulk, customer_name, linked
@@ -101,7 +101,7 @@ class Listing:
 
 def find() -> Listing:
     """Return the list that the URL asks for."""
-    without_jit()  # the status is a long expression, but it runs on few rows
+    expect_few_rows()
     args, me = request.args, operator_name()
     view, text = args.get("view", View.ALL, type=View), args.get("q", "").strip()
     filters = Filters(
