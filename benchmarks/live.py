@@ -4,7 +4,6 @@ Run it as `python -m benchmarks.live`.
 """
 
 import itertools
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from benchmarks.model import REPLY, Body, Script
 from benchmarks.rig import World, example_app, example_app_on_rq, print_table, raise_budgets
 from examples.scoop.seed import OPERATOR
 from protege.models import Run, RunState
-from tests.support.browser import FLAGS, VENDOR
+from tests.support.browser import FLAGS, VENDOR, find_chromium
 from tests.support.processes import Deployment
 from tests.support.waiting import wait_until
 
@@ -141,7 +140,7 @@ def time_watching(world: World, plain: Shop, watched: Shop) -> list[str]:
 
 
 def main() -> None:
-    chromium = shutil.which("chromium")
+    chromium = find_chromium()
     if not (chromium and (VENDOR / "htmx.min.js").exists()):
         sys.exit(
             "This needs Chromium and the front-end files. Install chromium, and run: make assets"

@@ -5,7 +5,6 @@ runs in a temporary folder with the offline stand-in model, and its mail stays o
 """
 
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -16,7 +15,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 from playwright.sync_api import Locator, Page, sync_playwright
 
-from tests.support.browser import FLAGS
+from tests.support.browser import FLAGS, find_chromium
 from tests.support.network import LOOPBACK
 from tests.support.processes import Deployment
 from tests.support.relay import Relay
@@ -28,7 +27,7 @@ MAYA, OMAR, LEE = "Maya Chen <maya@example.com>", "omar@example.com", "Lee Wong 
 @contextmanager
 def example_console() -> Iterator[Page]:
     """Start the example app, and yield a browser page that is signed in to its console."""
-    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    chromium = find_chromium()
     if chromium is None:
         sys.exit("Chromium is missing. Install it first.")
     for name in list(os.environ):  # they could point the app at a real model, database or relay

@@ -25,13 +25,15 @@ FLAGS = [
 ]
 
 
+def find_chromium():
+    # The headless shell opens a page with less than half of the full browser's work.
+    return shutil.which("chromium-headless-shell") or shutil.which("chromium")
+
+
 # Playwright keeps an event loop running in the thread, which other tests must not inherit.
 @pytest.fixture(scope="module")
 def browser():
-    # The headless shell opens a page with less than half of the full browser's work.
-    chromium = shutil.which("chromium-headless-shell") or need(
-        "chromium", "apt-get install chromium-headless-shell"
-    )
+    chromium = find_chromium() or need("chromium", "apt-get install chromium-headless-shell")
     if not all((VENDOR / name).exists() for name in _FRONT_END):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("The front-end files are missing. To get them: make assets")
